@@ -1,0 +1,1 @@
+"""Data set readers, label sheets, image reading, duplicates and splits. No TensorFlow."""

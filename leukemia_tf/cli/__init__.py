@@ -1,0 +1,1 @@
+"""The absl programs behind `tools/` and `leukemia-tf`."""

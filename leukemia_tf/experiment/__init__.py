@@ -1,0 +1,1 @@
+"""The loop over folds, studies, and the Python API."""

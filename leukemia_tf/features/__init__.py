@@ -1,0 +1,1 @@
+"""Segmentation, cell finding, morphology and GLCM texture. No TensorFlow."""

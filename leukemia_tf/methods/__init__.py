@@ -1,0 +1,1 @@
+"""The method contract, its implementations, and the decision stage."""

@@ -1,0 +1,1 @@
+"""Keras layers and functional models. Imports `keras` only, so any backend runs them."""

@@ -1,0 +1,1 @@
+"""TFDS builders, tf.data input and augmentation."""

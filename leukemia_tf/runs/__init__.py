@@ -1,0 +1,1 @@
+"""Recipes and the run folder's format. No TensorFlow."""
