@@ -12,7 +12,7 @@ from leukemia_tf.storage import atomic
 
 # What a spreadsheet takes for a formula gets a leading apostrophe. So does such text behind
 # apostrophes of its own, which is what makes the escape reversible.
-_FORMULA = r"'*(?:[ \n]*[=+\-@]|[\t\r])"
+_FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
 _NUMBERS = {"confidence", "review", "x0", "y0", "x1", "y1"}
 
 
@@ -40,7 +40,6 @@ def read_csv(path: Path, numbers: Collection[str] = ()) -> pd.DataFrame:
             dtype=dict.fromkeys(text, str),
             keep_default_na=False,
             na_values={name: [""] for name in numeric},
-            float_precision="round_trip",
         )
         for name in numeric:
             frame[name] = pd.to_numeric(frame[name])
