@@ -1,0 +1,149 @@
+"""The catalogue: one table of every usable image. Nothing downstream knows a data set by name."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from leukemia_tf.catalogue import groups
+from leukemia_tf.catalogue.images import read_image
+from leukemia_tf.catalogue.listing import Box, Entry, patient_of
+from leukemia_tf.catalogue.readers import list_images
+from leukemia_tf.catalogue.spec import DataSpec, some
+from leukemia_tf.catalogue.survey import Facts, content_hash, crop, survey
+from leukemia_tf.errors import UserError
+
+__all__ = ["Catalogue", "load_catalogue", "patient_of"]
+
+_ENTRY_COLUMNS = ("image", "label", "patient", "source", "official", "file", "parent")
+_FACT_COLUMNS = ("hash", "file_hash", "width", "height", "format", "file_size")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Catalogue:
+    spec: DataSpec
+    root: Path
+    table: pd.DataFrame
+    """A row an image, sorted by `image`. `hash` is of the pixels, `picture` is shared by copies
+    and `group` by all that must stay on one side of a split. Unknown text is ""."""
+    signatures: np.ndarray
+    borders: np.ndarray
+    boxes: dict[str, Box]
+    """For each image that is a part of its file."""
+    positive_class: str
+    notes: list[str]
+    left_out: list[dict[str, str]]
+    """Every image that is not in the table, as {image, cause}."""
+    unreadable: list[dict[str, str]]
+    """Those of `left_out` that stop a run without --skip_bad."""
+    conflicts: pd.DataFrame
+    """Those of `left_out` that are identical but differ in label, in the table's columns."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(sorted(self.table.label.unique()))
+
+    @property
+    def level(self) -> str:
+        return "patient-level" if (self.table.patient != "").all() else "image-level"
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with any name, pixel, label, patient, source or official split."""
+        columns = ["image", "hash", "label", "patient", "source", "official"]
+        return content_hash(self.table[columns].to_csv(index=False).encode())
+
+    def pixels(self, row: int) -> np.ndarray:
+        return self.read(self.table.image[row])
+
+    def read(self, image: str) -> np.ndarray:
+        """The uint8 RGB picture of that name, which may be one that was left out."""
+        box = self.boxes.get(image)
+        file = image.rpartition("#")[0] if box else image
+        return crop(read_image(self.root / file, self.spec.bit_depth), box)
+
+
+def load_catalogue(spec: DataSpec) -> Catalogue:
+    """Reads, checks and groups the images. All unreadable ones are reported together."""
+    root, listing = list_images(spec)
+    entries = sorted(listing.entries, key=lambda entry: entry.image)
+    found = list(zip(entries, survey(root, entries, spec.bit_depth), strict=True))
+    faults = listing.faults | {entry.image: why for entry, why in found if isinstance(why, str)}
+    usable = [(entry, facts) for entry, facts in found if isinstance(facts, Facts)]
+    if faults and not (spec.skip_bad and usable):
+        lines = "".join(f"\n  {name}: {cause}" for name, cause in faults.items())
+        advice = "Mend or remove them, or leave them out with --skip_bad." if usable else ""
+        raise UserError(f"{root}: {len(faults):,} cannot be used. {advice}{lines}")
+
+    table = _tabulate(usable)
+    signatures = _matrix([facts.signature for _, facts in usable])
+    borders = _matrix([facts.border for _, facts in usable])
+    copies = np.zeros((0, 2), int)
+    # Grouped before conflicts are dropped: a file shared by two patients still links them.
+    table["picture"] = groups.components([table.hash], copies)
+    table["group"] = groups.split_groups(table, copies)
+
+    conflicting = (table.groupby("hash").label.transform("nunique") > 1).to_numpy()
+    conflicts = table[conflicting].reset_index(drop=True)
+    table = table[~conflicting].reset_index(drop=True)
+    if table.empty:
+        raise UserError(
+            f"{root}: every image is identical to one with another label: {some(conflicts.image)}."
+        )
+    return Catalogue(
+        spec=spec,
+        root=root,
+        table=table,
+        signatures=signatures[~conflicting],
+        borders=borders[~conflicting],
+        boxes={entry.image: entry.box for entry in entries if entry.box},
+        positive_class=listing.positive_class,
+        notes=listing.notes + _group_notes(table),
+        left_out=_causes(listing.left_out | faults | _conflict_causes(conflicts)),
+        unreadable=_causes(faults),
+        conflicts=conflicts,
+    )
+
+
+def _tabulate(usable: list[tuple[Entry, Facts]]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {name: [getattr(entry, name) for entry, _ in usable] for name in _ENTRY_COLUMNS}
+        | {name: [getattr(facts, name) for _, facts in usable] for name in _FACT_COLUMNS}
+    )
+
+
+def _matrix(rows: list[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), -1)
+
+
+def _causes(causes: dict[str, str]) -> list[dict[str, str]]:
+    return [{"image": image, "cause": cause} for image, cause in sorted(causes.items())]
+
+
+def _conflict_causes(conflicts: pd.DataFrame) -> dict[str, str]:
+    causes = {}
+    for _, twins in conflicts.groupby("hash"):
+        described = some(twins.image + " (" + twins.label + ")", 3)
+        causes |= dict.fromkeys(twins.image, f"identical images with different labels: {described}")
+    return causes
+
+
+def _group_notes(table: pd.DataFrame) -> list[str]:
+    notes = []
+    unnamed = int((table.patient == "").sum())
+    if 0 < unnamed < len(table):
+        notes.append(f"{unnamed:,} images have no patient, so scores are image-level.")
+    if copied := groups.members(table.picture):
+        notes.append(
+            f"{len(copied):,} pictures occur more than once. The largest set of copies has "
+            f"{len(copied[0]):,}: {some(table.image[copied[0]], 3)}."
+        )
+    if joined := groups.members(table.group):
+        largest = table.iloc[joined[0]]
+        patients = sorted(set(largest.patient) - {""})
+        notes.append(
+            f"{table.group.nunique():,} split groups. The largest has {len(largest):,} images"
+            + (f", of patient {some(patients)}." if patients else ".")
+        )
+    return notes

@@ -1,0 +1,137 @@
+"""Decodes each image once, on every core, and remembers what it found under the file's content."""
+
+import concurrent.futures
+import contextlib
+import hashlib
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from leukemia_tf import storage
+from leukemia_tf.catalogue import signatures
+from leukemia_tf.catalogue.images import UnreadableImage, decode_image, file_format, read_bytes
+from leukemia_tf.catalogue.listing import Box, Entry
+from leukemia_tf.errors import UserError
+
+_CACHE = "survey-1.sqlite"  # Renamed whenever a decoder or a measurement changes.
+_CHUNK = 32
+BORDER_FEATURES = 9
+
+
+class Facts(NamedTuple):
+    file_hash: str
+    hash: str
+    width: int
+    height: int
+    format: str
+    file_size: int
+    signature: bytes
+    border: bytes
+
+
+def content_hash(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def pixel_hash(pixels: np.ndarray) -> str:
+    """Equal for equal pictures, whichever lossless format holds them."""
+    digest = hashlib.sha256(repr(pixels.shape).encode())
+    digest.update(np.ascontiguousarray(pixels).data)
+    return digest.hexdigest()[:32]
+
+
+def crop(pixels: np.ndarray, box: Box | None) -> np.ndarray:
+    """The box, moved inside the picture where it sticks out."""
+    if box is None:
+        return pixels
+    width, height = box[2] - box[0], box[3] - box[1]
+    left = max(min(box[0], pixels.shape[1] - width), 0)
+    top = max(min(box[1], pixels.shape[0] - height), 0)
+    return np.ascontiguousarray(pixels[top : top + height, left : left + width])
+
+
+def survey(root: Path, entries: Sequence[Entry], bit_depth: int) -> list[Facts | str]:
+    """For each entry its facts, or the reason why it cannot be read."""
+    chunks = [entries[start : start + _CHUNK] for start in range(0, len(entries), _CHUNK)]
+    found: list[Facts | str] = []
+    with _cache() as cache:
+        cache.execute(
+            f"CREATE TABLE IF NOT EXISTS facts (key PRIMARY KEY, {','.join(Facts._fields)})"
+        )
+    with (
+        concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool,
+        tqdm(total=len(entries), desc="Checking images", unit="image", delay=2, leave=False) as bar,
+    ):
+        for facts in pool.map(lambda chunk: _survey_chunk(root, chunk, bit_depth), chunks):
+            found += facts
+            bar.update(len(facts))
+    return found
+
+
+@contextlib.contextmanager
+def _cache() -> Iterator[sqlite3.Connection]:
+    path = storage.cache_dir() / _CACHE
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.closing(sqlite3.connect(path, timeout=120)) as cache, cache:
+            cache.execute("PRAGMA synchronous = OFF")
+            yield cache
+    except (OSError, sqlite3.Error) as error:
+        raise UserError(
+            f"{path}: cannot use this cache ({error}). Delete it, or set TFDS_DATA_DIR to a "
+            "folder that you can write to."
+        ) from error
+
+
+def _survey_chunk(root: Path, entries: Sequence[Entry], bit_depth: int) -> list[Facts | str]:
+    found: list[Facts | str] = []
+    fresh = []
+    with _cache() as cache:
+        for entry in entries:
+            try:
+                data = read_bytes(root / entry.file)
+                file_hash = content_hash(data)
+                key = f"{file_hash} {bit_depth} {entry.box}"
+                known = cache.execute("SELECT * FROM facts WHERE key = ?", (key,)).fetchall()
+                facts = (
+                    Facts(*known[0][1:]) if known else _measure(data, file_hash, entry, bit_depth)
+                )
+            except UnreadableImage as error:
+                found.append(error.cause)
+                continue
+            found.append(facts)
+            if not known:
+                fresh.append((key, *facts))
+        marks = ",".join("?" * (1 + len(Facts._fields)))
+        cache.executemany(f"INSERT OR REPLACE INTO facts VALUES ({marks})", fresh)
+    return found
+
+
+def _measure(data: bytes, file_hash: str, entry: Entry, bit_depth: int) -> Facts:
+    pixels = crop(decode_image(data, entry.file, bit_depth), entry.box)
+    height, width = pixels.shape[:2]
+    return Facts(
+        file_hash,
+        pixel_hash(pixels),
+        width,
+        height,
+        file_format(data),
+        len(data),
+        signatures.signature(pixels).tobytes(),
+        border_statistics(pixels).tobytes(),
+    )
+
+
+def border_statistics(pixels: np.ndarray) -> np.ndarray:
+    """The 10th, 50th and 90th percentile of each channel in the outer 1/16 of the picture."""
+    sample = cv2.resize(pixels, (64, 64), interpolation=cv2.INTER_NEAREST_EXACT)
+    ring = np.ones((64, 64), bool)
+    ring[4:-4, 4:-4] = False
+    ranked = np.sort(sample[ring], axis=0, kind="stable")
+    return ranked[[len(ranked) // 10, len(ranked) // 2, len(ranked) * 9 // 10]].ravel()

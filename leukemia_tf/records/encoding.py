@@ -1,0 +1,37 @@
+"""The bytes that stand for an image in the records and in a request to the served model."""
+
+import cv2
+import numpy as np
+
+from leukemia_tf.catalogue.images import decode_image, open_header
+
+_JPEG = b"\xff\xd8\xff"
+_PNG = b"\x89PNG\r\n\x1a\n"
+
+
+def graph_bytes(data: bytes, name: str, bit_depth: int = 0) -> bytes:
+    """`data` if a TensorFlow graph decodes it to `read_image`'s pixels, else a lossless PNG.
+
+    Bytes that pass through are not decoded here, so damage past their header goes unnoticed.
+    """
+    return data if graph_reads(data) else png_bytes(decode_image(data, name, bit_depth))
+
+
+def graph_reads(data: bytes) -> bool:
+    """True for grey and RGB JPEGs, and for PNGs of up to 8 bits that need no turning."""
+    if data.startswith(_PNG):
+        return data[24:25] in (b"\1", b"\2", b"\4", b"\x08") and b"eXIf" not in data
+    if not data.startswith(_JPEG):
+        return False
+    try:
+        return open_header(data).mode in ("L", "RGB")
+    except Exception:  # decode_image names the cause.
+        return False
+
+
+def png_bytes(pixels: np.ndarray) -> bytes:
+    """A lossless PNG of uint8 RGB, in one channel if the picture is grey."""
+    sample = pixels[::16, ::16]
+    grey = all((part == part[..., :1]).all() for part in (sample, pixels))
+    stored = pixels[..., 0] if grey else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".png", stored)[1].tobytes()
