@@ -1,0 +1,92 @@
+"""The bootstrap over split groups, and the 95% intervals that come from it.
+
+Every array of draws has them on its last axis, and draw 0 is the data as they are. So one formula
+gives a metric's value and all its resamples.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+Estimate = dict[str, float | None]
+
+DRAWS = 2000
+# More groups than this are dealt at random into this many bundles, which are resampled in their
+# place. Bundles of independent groups are independent, so the interval keeps its width.
+MOST_BUNDLES = 2000
+
+
+class Resamples:
+    """A Bayesian bootstrap: each draw gives each group a random positive weight.
+
+    No group ever drops out, so a rare class is in every draw. Equal `groups` and `seed` give
+    equal weights, which is what pairs two runs.
+    """
+
+    def __init__(self, groups: pd.Series, draws: int = DRAWS, seed: int = 0) -> None:
+        self.random = np.random.default_rng(seed)
+        self.group, names = pd.factorize(groups, sort=True)
+        self.count = len(names)
+        self._bundle = self.random.permutation(self.count)[self.group] % MOST_BUNDLES
+        self._weights = self.random.standard_exponential((min(self.count, MOST_BUNDLES), draws + 1))
+        self._weights[:, 0] = 1
+        # Resampling cannot show an outcome that was never seen. So each draw also holds an
+        # imagined group, wholly right in half of them and wholly wrong in the others. For
+        # independent images this gives exactly the mid-P binomial interval.
+        self.imagined = self.random.standard_exponential(draws + 1)
+        self.imagined[0] = 0
+        self.imagined_right = np.arange(draws + 1) % 2 == 0
+
+    @property
+    def effective_count(self) -> float:
+        """Kish's count: how many equal groups would hold as much information."""
+        sizes = np.bincount(self.group).astype(float)
+        return float(sizes.sum() ** 2 / (sizes**2).sum())
+
+    def totals(self, cell: np.ndarray, cells: int, values: np.ndarray | None = None) -> np.ndarray:
+        """(cells, draws): the weighted count of images in each cell, or sum of their `values`."""
+        amounts = np.ones(len(cell)) if values is None else values.astype(float)
+        shape = (cells, len(self._weights))
+        return sparse.csr_array((amounts, (cell.astype(int), self._bundle)), shape) @ self._weights
+
+    def typical_size(self, among: np.ndarray) -> float:
+        """How many of the marked images a group holds, on average over groups that hold any."""
+        return among.sum() / max(1, np.count_nonzero(np.bincount(self.group[among])))
+
+    def share(self, hits: np.ndarray, among: np.ndarray) -> Estimate:
+        """The share of the images marked in `among` that are marked in `hits`."""
+        missed, hit = self.totals(hits, 2, among)
+        imagined = self.imagined * self.typical_size(among)
+        return percentile_interval(
+            ratio(hit + imagined * self.imagined_right, missed + hit + imagined)
+        )
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """NaN, meaning undefined, where `bottom` is 0."""
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def percentile_interval(draws: np.ndarray) -> Estimate:
+    """For draws that include the imagined group."""
+    if np.isnan(draws[0]) or len(draws) == 1:
+        return _estimate(draws[0])
+    low, high = np.nanquantile(draws[1:], [0.025, 0.975])
+    return _estimate(draws[0], min(low, draws[0]), max(high, draws[0]))
+
+
+def student_interval(
+    draws: np.ndarray, groups: float, limits: tuple[float, float], least_margin: float = 0.0
+) -> Estimate:
+    """For a loss or a difference, which no imagined group bounds: Student's t on the draws."""
+    if np.isnan(draws[0]) or len(draws) == 1 or groups <= 1:
+        return _estimate(draws[0])
+    # The draws of a mean have variance s² (n - 1) / (n (n + 1)), where Student's t wants s² / n.
+    error = np.nanstd(draws[1:]) * np.sqrt((groups + 1) / (groups - 1))
+    margin = max(special.stdtrit(groups - 1, 0.975) * error, least_margin)
+    return _estimate(draws[0], *np.clip([draws[0] - margin, draws[0] + margin], *limits))
+
+
+def _estimate(value: float, low: float = np.nan, high: float = np.nan) -> Estimate:
+    numbers = {"value": value, "low": low, "high": high}
+    return {key: float(number) if np.isfinite(number) else None for key, number in numbers.items()}
