@@ -57,6 +57,7 @@ class Context:
     protocol: str = "grouped"
     members: tuple[Member, ...] = ()
     start: Method | None = None
+    strategy: str = "default"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,16 +5,17 @@ from typing import Any
 
 from leukemia_tf.errors import UserError
 
-METHODS = (
-    "3snet",
-    "transfer",
-    "multilevel",
-    "ensemble",
-    "gru_bilstm",
-    "morphology_forest",
-    "morphology_cascade",
-    "glcm",
-)
+# The class in leukemia_tf.methods behind each value of --method.
+METHODS = {
+    "3snet": "three_snet:ThreeSNet",
+    "transfer": "transfer:Transfer",
+    "multilevel": "multilevel:Multilevel",
+    "ensemble": "ensemble:Ensemble",
+    "gru_bilstm": "gru_bilstm:GruBiLstm",
+    "morphology_forest": "forest:MorphologyForest",
+    "morphology_cascade": "forest:MorphologyCascade",
+    "glcm": "glcm:GlcmNeighbour",
+}
 WARPS = ("rotation", "translation", "flip", "zoom", "shear")
 LAB_SHIFTS = ("pose", "stain", "optics")
 
@@ -45,6 +46,11 @@ class Recipe:
 
     epochs: int = _flag(30, "Passes over the training part, head epochs included.", low=1)
     head_epochs: int = _flag(0, "First epochs in which the backbone stays frozen.", low=0)
+    batch_norm: str = _flag(
+        "frozen",
+        "Whether fine-tuning updates a pretrained backbone's batch norm.",
+        choices=("frozen", "trained"),
+    )
     batch_size: int = _flag(32, "Images in a training step.", low=2)
     learning_rate: float = _flag(1e-4, "Adam's peak rate.", low=0.0)
     schedule: str = _flag(
@@ -74,9 +80,7 @@ class Recipe:
         (), "What an ensemble or multilevel model combines: run folders, or BACKBONE+AUGMENT."
     )
     voting: str = _flag("majority", "How an ensemble votes.", choices=("majority", "soft"))
-    sequence: str = _flag(
-        "pooled", "What the GRU reads as its steps.", choices=("pooled", "rows")
-    )
+    sequence: str = _flag("pooled", "What the GRU reads as its steps.", choices=("pooled", "rows"))
     head: str = _flag("softmax", "GRU-BiLSTM's classifier.", choices=("softmax", "svm"))
 
     segmenter: str = _flag(
@@ -90,6 +94,9 @@ class Recipe:
     )
 
     init_from: str = _flag("", "A run whose model is adapted to these images.")
+    review_below: float = _flag(
+        0.75, "Answers less confident than this are marked for review.", low=0.0, high=1.0
+    )
     target_sensitivity: float = _flag(
         0.0,
         "For two classes: the sensitivity that the threshold must reach on inner validation.",

@@ -1,0 +1,123 @@
+"""What all Keras methods share: training, float32 scoring, storing and serving."""
+
+import abc
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from leukemia_tf.errors import UserError
+from leukemia_tf.methods import hardware
+from leukemia_tf.methods.contract import Context, Fit, Method, Scores
+from leukemia_tf.methods.grad_cam import grad_cam
+from leukemia_tf.methods.training import fit_network
+from leukemia_tf.models.views import with_views
+from leukemia_tf.records.feed import image_feed
+from leukemia_tf.records.framing import Framing
+from leukemia_tf.records.image_set import ImageSet
+from leukemia_tf.serving.graph import ServingModel
+
+WEIGHTS = "network.weights.h5"
+
+
+class Network(Method):
+    """A method whose model is one Keras network from frames to logits and an embedding."""
+
+    explanation = "Grad-CAM: the warm regions raised the score of the predicted class."
+    # Whether bfloat16 makes training quicker on a CPU that has it.
+    gains_on_cpu = True
+
+    network: keras.Model
+
+    @abc.abstractmethod
+    def build(self) -> keras.Model:
+        """The network's structure, with random weights and without any download."""
+
+    def start(self, context: Context) -> tuple[keras.Model, Sequence[keras.Layer]]:
+        """The network as training begins, and its pretrained parts."""
+        return self.build(), ()
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.recipe.image_size, self.recipe.framing)
+
+    def fit(self, train: ImageSet, validation: ImageSet, context: Context) -> Fit:
+        def fit(network: keras.Model, backbones: Sequence[keras.Layer]) -> list[dict[str, float]]:
+            if isinstance(context.start, Network):
+                self._inherit(network, context.start)
+            feeds = (
+                image_feed(train, self.framing, self.recipe.augment),
+                image_feed(validation, self.framing),
+            )
+            return fit_network(network, *feeds, self.recipe, context, backbones)
+
+        self.network, result = self.trained(lambda: self.start(context), self.build, fit, context)
+        return result
+
+    def trained(
+        self,
+        start: Callable[[], tuple[keras.Model, Sequence[keras.Layer]]],
+        build: Callable[[], keras.Model],
+        fit: Callable[[keras.Model, Sequence[keras.Layer]], list[dict[str, float]]],
+        context: Context,
+    ) -> tuple[keras.Model, Fit]:
+        """Runs `fit(*start())` at the training precision and on the training devices.
+
+        Returns a plain float32 network with the trained weights, made by `build` if need be.
+        """
+        policy = hardware.training_precision(self.recipe.precision, self.gains_on_cpu)
+        keras.utils.set_random_seed(context.seed)
+        with hardware.precision(policy), hardware.distribution(context.strategy).scope():
+            network, backbones = start()
+            history = fit(network, backbones)
+            # Freezing reorders `weights`; the copy below pairs them by position.
+            network.trainable = True
+            weights = network.get_weights()
+        if policy != "float32" or context.strategy != "default":
+            with hardware.precision("float32"):
+                network = build()
+            network.set_weights(weights)
+        return network, Fit(history, {"precision": policy, "parameters": network.count_params()})
+
+    def _inherit(self, network: keras.Model, parent: "Network") -> None:
+        """Takes the parent's weights, and its head's columns for the classes that it knows."""
+        head, old_head = network.get_layer("logits"), parent.network.get_layer("logits")
+        kernel, bias = head.get_weights()
+        old_kernel, old_bias = old_head.get_weights()
+        known = [name.casefold() for name in parent.classes]
+        for column, name in enumerate(self.classes):
+            if name.casefold() in known:
+                old = known.index(name.casefold())
+                kernel[:, column], bias[column] = old_kernel[:, old], old_bias[old]
+        for layer, old_layer in zip(network.layers, parent.network.layers, strict=True):
+            layer.set_weights([kernel, bias] if layer is head else old_layer.get_weights())
+
+    def predict(self, images: ImageSet) -> Scores:
+        logits, embedding = self._serving.score(images)
+        return Scores(logits, embedding, np.full(len(images), "", dtype=object))
+
+    def save(self, folder: Path) -> None:
+        self.network.save_weights(folder / WEIGHTS)
+
+    def load(self, folder: Path) -> None:
+        with hardware.precision("float32"):
+            self.network = self.build()
+        try:
+            self.network.load_weights(folder / WEIGHTS)
+        except (OSError, ValueError) as error:
+            cause = str(error).splitlines()[0]
+            raise UserError(f"{folder / WEIGHTS}: cannot be loaded: {cause}") from error
+
+    def serving_model(self) -> ServingModel:
+        return self._serving
+
+    @functools.cached_property
+    def _serving(self) -> ServingModel:
+        with hardware.precision("float32"):
+            return ServingModel(self.framing, with_views(self.network, self.recipe.views))
+
+    def explain(self, images: ImageSet) -> list[np.ndarray] | None:
+        batches = images.frames(self.framing, 8).as_numpy_iterator()
+        return [picture for frames in batches for picture in grad_cam(self.network, frames)]

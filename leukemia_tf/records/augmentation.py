@@ -1,0 +1,184 @@
+"""Training-time augmentation as KerasCV layers. The only module that imports KerasCV.
+
+The layers belong in tf.data, never in a model. Each takes a stateless seed, so that a resumed run
+sees the same pictures as an unbroken one.
+"""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+import keras_cv
+import tensorflow as tf
+
+from leukemia_tf.records.optics import WHITE, to_density, to_pixels
+from leukemia_tf.runs.recipe import WARPS
+
+Draws = dict[str, tf.Tensor]
+
+
+class _Dice:
+    """Independent stateless draws, one row an image."""
+
+    def __init__(self, seed: tf.Tensor, count: tf.Tensor) -> None:
+        self._seed, self._count, self._thrown = seed, count, 0
+
+    def next_seed(self) -> tf.Tensor:
+        self._thrown += 1
+        return self._seed + tf.constant([0, self._thrown << 40], tf.int64)
+
+    def uniform(self, low: float, high: float, *shape: int) -> tf.Tensor:
+        return tf.random.stateless_uniform([self._count, *shape], self.next_seed(), low, high)
+
+    def normal(self, sd: float, *shape: int) -> tf.Tensor:
+        return tf.random.stateless_normal([self._count, *shape], self.next_seed(), stddev=sd)
+
+    def chance(self, probability: float, *shape: int) -> tf.Tensor:
+        return tf.cast(self.uniform(0, 1, *shape) < probability, tf.float32)
+
+
+class SeededAugmentation(keras_cv.layers.VectorizedBaseImageAugmentationLayer):
+    """A KerasCV layer on float32 batches in 0..255 that can also be driven by a stateless seed."""
+
+    def __init__(self) -> None:
+        # Colour arithmetic overflows in float16, so the global precision must not reach here.
+        super().__init__(dtype="float32")
+
+    def draw(self, dice: _Dice, size: int) -> Draws:
+        return {}
+
+    def seeded(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        draws = self.draw(_Dice(seed, tf.shape(images)[0]), images.shape[1])
+        return tf.ensure_shape(self.augment_images(images, draws), images.shape)
+
+    def get_random_transformation_batch(
+        self, batch_size: tf.Tensor, images: tf.Tensor, **_: Any
+    ) -> Draws:
+        seed = tf.random.uniform([2], maxval=2**31, dtype=tf.int64)
+        return self.draw(_Dice(seed, batch_size), images.shape[1])
+
+    def augment_labels(self, labels: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
+        return labels
+
+
+class ComposedWarp(SeededAugmentation):
+    """Any of the geometric transforms as one matrix, so that the image is resampled once.
+
+    The amounts are those of Claro et al.: rotation 40 degrees, translation 20%, zoom 20%, shear
+    20 degrees. `pose` is ours, for cells that are already centred: any angle, a mirror, and the
+    error that centring and sizing leave.
+    """
+
+    def __init__(self, transforms: Collection[str]) -> None:
+        super().__init__()
+        self.transforms = frozenset(transforms)
+
+    def draw(self, dice: _Dice, size: int) -> Draws:
+        def amount(name: str, paper: float, pose: float) -> float:
+            return max(paper * (name in self.transforms), pose * ("pose" in self.transforms))
+
+        def spread(limit: float, *shape: int) -> tf.Tensor:
+            return dice.uniform(-1, 1, *shape) * limit
+
+        angle = spread(amount("rotation", math.radians(40), math.pi))
+        shear = tf.tan(spread(amount("shear", math.radians(20), math.radians(6))))
+        zoom = 1 + spread(amount("zoom", 0.2, 0.28), 1, 1)
+        mirror = 1 - 2 * dice.chance(amount("flip", 0.5, 0.5), 1, 2)
+        shift = spread(amount("translation", 0.2, 0.08) * size, 2)
+
+        cos, sin = tf.cos(angle), tf.sin(angle)
+        linear = tf.reshape(
+            tf.stack([cos, cos * shear - sin, sin, sin * shear + cos], 1), (-1, 2, 2)
+        )
+        linear *= zoom * mirror
+        centre = (size - 1) / 2
+        offset = centre + shift - centre * tf.reduce_sum(linear, 2)
+        affine = tf.reshape(tf.concat([linear, offset[..., None]], 2), (-1, 6))
+        return {"matrix": tf.pad(affine, [[0, 0], [0, 2]])}
+
+    def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
+        return tf.raw_ops.ImageProjectiveTransformV3(
+            images=images,
+            transforms=transformations["matrix"],
+            output_shape=tf.shape(images)[1:3],
+            fill_value=0.0,
+            interpolation="BILINEAR",
+            fill_mode="REFLECT",
+        )
+
+
+class StainJitter(SeededAugmentation):
+    """Another lab's dyes and camera: mixes the optical densities and bends their tone curve."""
+
+    def draw(self, dice: _Dice, size: int) -> Draws:
+        strength = dice.uniform(0, 1, 1, 1)
+        saturation = tf.exp(dice.normal(0.5, 1, 1) * strength)
+        hues = saturation * tf.eye(3) + (1 - saturation) / 3
+        mixing = hues + dice.normal(0.14, 3, 3) * strength
+        return {
+            "mixing": mixing * tf.exp(dice.normal(0.2, 1, 1) * strength),
+            # Moves pale cytoplasm's colour against the nucleus's.
+            "bend": (dice.normal(0.35, 1, 1) + dice.normal(0.12, 1, 3)) * strength,
+            "tint": dice.normal(0.05, 1, 3) * strength,
+        }
+
+    def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
+        density = to_density(tf.reshape(images, (tf.shape(images)[0], -1, 3)))
+        depth = tf.clip_by_value(density[..., 1:2], 0.0, 1.5)
+        density += transformations["bend"] * (depth * (1 - depth / 1.5))
+        density = density @ transformations["mixing"] + transformations["tint"]
+        return tf.reshape(to_pixels(density), tf.shape(images))
+
+
+class OpticsJitter(SeededAugmentation):
+    """Another microscope and slide: blur, sharpening, noise, and fewer surroundings.
+
+    Surroundings are faded out because their red cells tell the magnification, which a network
+    would learn to rely on, and other labs crop closer or dissolve them.
+    """
+
+    def draw(self, dice: _Dice, size: int) -> Draws:
+        return {
+            "blur": 0.05 + dice.chance(0.7, 1, 1) * dice.uniform(0, 0.02 * size, 1, 1),
+            "sharpen": dice.chance(0.15, 1, 1) * dice.uniform(0, 1.5, 1, 1),
+            "noise": dice.normal(1, size, size, 1) * dice.uniform(0, 2, 1, 1, 1) ** 2,
+            "reach": dice.uniform(0.3, 0.5, 1, 1, 1),
+            "fade": dice.chance(0.5, 1, 1, 1),
+        }
+
+    def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
+        size = images.shape[1]
+        axis = tf.range(size, dtype=tf.float32)
+        offsets = (axis - (size - 1) / 2) / size
+        radius = tf.sqrt(offsets[:, None] ** 2 + offsets**2)[..., None]
+        outside = tf.sigmoid((radius - transformations["reach"]) * 60) * transformations["fade"]
+        images += outside * (WHITE - images)
+
+        # A separable filter for each image, as two matrix products.
+        blur = tf.exp(-0.5 * ((axis[:, None] - axis) / transformations["blur"]) ** 2)
+        blur /= tf.reduce_sum(blur, -1, keepdims=True)
+        sharpen = transformations["sharpen"]
+        kernel = tf.where(sharpen > 0, tf.eye(size) + sharpen * (tf.eye(size) - blur), blur)
+        planes = tf.transpose(images, (0, 3, 1, 2))
+        planes = tf.matmul(kernel[:, None] @ planes, kernel[:, None], transpose_b=True)
+        images = tf.transpose(planes, (0, 2, 3, 1)) + transformations["noise"]
+        return tf.clip_by_value(images, 0.0, 255.0)
+
+
+def augmenter(names: Collection[str]) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    """The function (frames, int64 seed pair) -> float32 frames that `--augment` names."""
+    warps = set(WARPS) if "all" in names else set(names) & set(WARPS)
+    warps |= set(names) & {"pose"}
+    layers: list[SeededAugmentation] = [ComposedWarp(warps)] if warps else []
+    if "optics" in names:
+        layers.append(OpticsJitter())
+    if "stain" in names:
+        layers.append(StainJitter())
+
+    def augment(frames: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        frames = tf.cast(frames, tf.float32)
+        for position, layer in enumerate(layers):
+            frames = layer.seeded(frames, seed + tf.constant([position << 40, 0], tf.int64))
+        return frames
+
+    return augment

@@ -1,0 +1,156 @@
+"""Frames each white cell the same way whatever the lab: centred, at one size, in one stain.
+
+Magnification and stain are what differ most between labs. Both are measured on the nucleus, the
+one structure that every Romanowsky stain makes dark and distinct. Nothing here is learned.
+"""
+
+import tensorflow as tf
+
+from leukemia_tf.records.optics import to_density, to_pixels
+
+# The frame's side, in radii of gyration of the nucleus. A cell spans about 3.5 of them.
+_SIDE_IN_RADII = 5.6
+# Platelets have no nucleus to go by; this keeps them small rather than blowing them up.
+_SMALLEST_SIDE_SHARE, _SMALLEST_SIDE_PIXELS = 0.33, 120.0
+# The optical density (red, green, blue) that the mean nucleus is given.
+_STANDARD_NUCLEUS = (1.0, 1.5, 0.55)
+# Nuclei absorb red and green; red cells absorb green and blue.
+_NUCLEUS_CONTRAST = (1.0, 1.0, -0.6)
+_CROP_MAP, _FIELD_MAP = 64, 256
+_FIELD_PIXELS, MOST_TILES = 600, 8
+
+
+def frame_cells(pixels: tf.Tensor, size: int) -> tf.Tensor:
+    """(height, width, 3) uint8 to (tiles, size, size, 3) float32 in 0..255.
+
+    An image of 600 px or more whose nucleus is small in it is a field, and gives a frame for each
+    of its most strongly stained cells. Any other gives one, for the cell nearest its centre.
+    """
+    image = _white_for_black(tf.cast(pixels, tf.float32))
+    shape = tf.cast(tf.shape(image)[:2], tf.float32)
+    longest = tf.reduce_max(shape)
+    smallest = tf.minimum(_SMALLEST_SIDE_SHARE * tf.reduce_min(shape), _SMALLEST_SIDE_PIXELS)
+
+    background, density = _stain_map(image, _CROP_MAP)
+    central = _describe(_nucleus(_stain(density), _centre_weights(density)), density, longest)
+    is_field = (longest >= _FIELD_PIXELS) & (central[2] < 0.5 * longest)
+    cells = tf.cond(is_field, lambda: _field_cells(image, longest), lambda: central[None])
+
+    def frame(cell: tf.Tensor) -> tf.Tensor:
+        window = _window(image, cell[:2], tf.maximum(cell[2], smallest), background, size)
+        return _standard_stain(to_density(window, background), cell[3:])
+
+    return tf.map_fn(frame, cells)
+
+
+def _white_for_black(image: tf.Tensor) -> tf.Tensor:
+    """Cells that were cut out onto black (C-NMC) go onto the white of a bright field."""
+    black = tf.reduce_max(image, -1, keepdims=True) < 6
+    cut_out = tf.reduce_mean(tf.cast(black, tf.float32)) > 0.15
+    return tf.cond(cut_out, lambda: tf.where(black, 255.0, image), lambda: image)
+
+
+def _stain_map(image: tf.Tensor, side: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The background colour, and optical density on a grid whose longer side is `side`."""
+    shape = tf.cast(tf.shape(image)[:2], tf.float32)
+    grid = tf.maximum(tf.cast(tf.round(shape * side / tf.reduce_max(shape)), tf.int32), 1)
+    small = tf.image.resize(image, grid, method="area")
+    colours = tf.reshape(small, (-1, 3))
+    brightest = tf.math.top_k(colours[:, 1], tf.shape(colours)[0] // 10 + 1, sorted=False).indices
+    background = tf.reduce_mean(tf.gather(colours, brightest), 0)
+    return background, to_density(small, background)
+
+
+def _stain(density: tf.Tensor) -> tf.Tensor:
+    stain = tf.reduce_sum(density * _NUCLEUS_CONTRAST, -1, keepdims=True)
+    return tf.nn.avg_pool2d(stain[None], 3, 1, "SAME")[0, ..., 0]
+
+
+def _positions(grid: tf.Tensor) -> tf.Tensor:
+    """(rows, columns, 2) centres of the grid's squares, y then x."""
+    axes = [tf.range(tf.cast(tf.shape(grid)[axis], tf.float32)) + 0.5 for axis in (0, 1)]
+    return tf.stack(tf.meshgrid(*axes, indexing="ij"), -1)
+
+
+def _centre_weights(grid: tf.Tensor) -> tf.Tensor:
+    offsets = _positions(grid) / tf.cast(tf.shape(grid)[:2], tf.float32) - 0.5
+    return tf.exp(-tf.reduce_sum(offsets**2, -1) / (2 * 0.25**2))
+
+
+def _dilate(mask: tf.Tensor, width: int) -> tf.Tensor:
+    return tf.nn.max_pool2d(mask[None, ..., None], width, 1, "SAME")[0, ..., 0]
+
+
+def _nucleus(stain: tf.Tensor, preference: tf.Tensor) -> tf.Tensor:
+    """A 0/1 mask of the strongly stained region around the best spot; near lobes are joined."""
+    spot = tf.argmax(tf.reshape(stain * preference - (1 - tf.sign(preference)) * 1e3, [-1]))
+    seed = tf.reshape(tf.one_hot(spot, tf.size(stain)), tf.shape(stain))
+    stained = tf.maximum(tf.cast(stain > 0.55 * tf.reduce_sum(stain * seed), tf.float32), seed)
+    grown, _ = tf.while_loop(
+        lambda now, before: tf.reduce_sum(now) > tf.reduce_sum(before),
+        lambda now, _: (_dilate(now, 7) * stained, now),
+        (seed, tf.zeros_like(seed)),
+        shape_invariants=(tf.TensorShape([None, None]),) * 2,
+    )
+    return grown
+
+
+def _describe(nucleus: tf.Tensor, density: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
+    """Six numbers: the frame's centre (y, x) and side in image pixels, and the mean density."""
+    weights = (nucleus / tf.reduce_sum(nucleus))[..., None]
+    positions = _positions(nucleus) * longest / tf.cast(tf.reduce_max(tf.shape(nucleus)), "float32")
+    centre = tf.reduce_sum(weights * positions, (0, 1))
+    radius = tf.sqrt(tf.reduce_sum(weights * (positions - centre) ** 2))
+    colour = tf.reduce_sum(weights * density, (0, 1))
+    return tf.ensure_shape(tf.concat([centre, [_SIDE_IN_RADII * radius], colour], 0), [6])
+
+
+def _field_cells(image: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
+    """`_describe` for up to MOST_TILES nuclei, the most stained first."""
+    _, density = _stain_map(image, _FIELD_MAP)
+    stain = _stain(density)
+    # Smoothing further makes platelets and specks of dye lose to nuclei.
+    bulk = tf.nn.avg_pool2d(stain[None, ..., None], 5, 1, "SAME")[0, ..., 0]
+    candidates = tf.cast(
+        bulk >= tf.minimum(0.7 * tf.reduce_max(bulk), tf.reduce_max(bulk)), "float32"
+    )
+
+    def add_cell(cells: tf.Tensor, left: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        nucleus = _nucleus(stain, left)
+        cell = _describe(nucleus, density, longest)
+        return tf.concat([cells, cell[None]], 0), left * (1 - _dilate(nucleus, 5))
+
+    cells, _ = tf.while_loop(
+        lambda _, left: tf.reduce_any(left > 0),
+        add_cell,
+        (tf.zeros((0, 6)), candidates),
+        shape_invariants=(tf.TensorShape([None, 6]), tf.TensorShape([None, None])),
+        maximum_iterations=MOST_TILES,
+    )
+    return cells
+
+
+def _window(
+    image: tf.Tensor, centre: tf.Tensor, side: tf.Tensor, background: tf.Tensor, size: int
+) -> tf.Tensor:
+    """A square resampled once; what lies outside the image is background."""
+    scale = size / side
+    window = tf.raw_ops.ScaleAndTranslate(
+        images=(image - background)[None],
+        size=(size, size),
+        scale=tf.stack([scale, scale]),
+        translation=size / 2 - centre * scale,
+        kernel_type="keyscubic",
+        antialias=True,
+    )
+    return window[0] + background
+
+
+def _standard_stain(density: tf.Tensor, nucleus: tf.Tensor) -> tf.Tensor:
+    """Maps the background to white and the nucleus to the standard; other hues keep their offset."""
+    standard = tf.constant(_STANDARD_NUCLEUS)
+    # The floor keeps an empty frame empty instead of amplifying its noise into a "nucleus".
+    strength = tf.maximum(nucleus[1], 0.25)
+    gain = standard[1] / strength
+    amount = density[..., 1:2] / strength
+    return to_pixels(density * gain + amount * (standard * nucleus[1] / strength - nucleus * gain))

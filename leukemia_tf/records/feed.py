@@ -1,0 +1,83 @@
+"""The tf.data input of a training: which images an epoch shows, and how they look."""
+
+import dataclasses
+from collections.abc import Callable, Collection
+
+import numpy as np
+import tensorflow as tf
+
+from leukemia_tf.records.framing import Framing
+from leukemia_tf.records.image_set import ImageSet
+
+
+@dataclasses.dataclass(frozen=True)
+class Feed:
+    """A network's inputs.
+
+    Attributes:
+        batches: (rows, batch size, seed) to batches of inputs for those rows, in order. The seed
+            drives augmentation, and is None for validation.
+    """
+
+    targets: np.ndarray
+    batches: Callable[[np.ndarray, int, int | None], tf.data.Dataset]
+
+
+def image_feed(images: ImageSet, framing: Framing, augment: Collection[str] = ("none",)) -> Feed:
+    """Float32 frames. A field shows another of its cells in each epoch."""
+    transform = None
+    if set(augment) != {"none"}:
+        # KerasCV takes a second to import, which prediction should not pay.
+        from leukemia_tf.records.augmentation import augmenter
+
+        transform = tf.function(augmenter(augment), autograph=False)
+
+    def batches(rows: np.ndarray, batch_size: int, seed: int | None) -> tf.data.Dataset:
+        base = tf.constant(seed or 0, tf.int64)
+
+        def prepare(step: tf.Tensor, frames: tf.Tensor) -> tf.Tensor:
+            if transform is None or seed is None:
+                return tf.cast(frames, tf.float32)
+            return transform(frames, tf.stack([base, step]))
+
+        return (
+            images.take(rows)
+            .tiles(framing)
+            .map(lambda tiles: tiles[base % tf.shape(tiles, tf.int64)[0]])
+            .batch(batch_size)
+            .enumerate()
+            .map(prepare, num_parallel_calls=tf.data.AUTOTUNE)
+        )
+
+    return Feed(images.targets, batches)
+
+
+def array_feed(inputs: np.ndarray, targets: np.ndarray) -> Feed:
+    """Inputs that are already in memory, such as a frozen backbone's features."""
+    stored = tf.constant(inputs)
+
+    def batches(rows: np.ndarray, batch_size: int, seed: int | None) -> tf.data.Dataset:
+        chosen = tf.data.Dataset.from_tensor_slices(rows).batch(batch_size)
+        return chosen.map(lambda batch: tf.gather(stored, batch))
+
+    return Feed(targets, batches)
+
+
+def epoch_rows(targets: np.ndarray, batch_size: int, oversample: bool, seed: int) -> np.ndarray:
+    """An epoch's shuffled rows, wrapped round to fill the last batch.
+
+    Oversampling repeats each class's rows until it is as large as the largest.
+    """
+    random = np.random.default_rng(seed)
+    rows = np.arange(len(targets))
+    if oversample:
+        by_class = [random.permutation(rows[targets == label]) for label in np.unique(targets)]
+        largest = max(map(len, by_class))
+        rows = np.concatenate([np.resize(members, largest) for members in by_class])
+    return np.resize(random.permutation(rows), -(-len(rows) // batch_size) * batch_size)
+
+
+def class_weights(targets: np.ndarray, classes: int) -> np.ndarray:
+    """Weights under which every class that is present counts the same, with a mean of 1."""
+    counts = np.bincount(targets, minlength=classes)
+    return len(targets) / (np.count_nonzero(counts) * np.maximum(counts, 1))

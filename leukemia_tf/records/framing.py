@@ -1,0 +1,45 @@
+"""Turns an image of any size into the square frames that a network sees.
+
+Training, `predict` and the SavedModel all call this one implementation.
+"""
+
+import dataclasses
+
+import tensorflow as tf
+
+from leukemia_tf.records.cell_framing import frame_cells
+
+# Part of the frame cache's key: raise it when the frames change.
+_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Framing:
+    """`whole` fits the image inside the frame; `cell` gives a frame for each white cell."""
+
+    size: int
+    kind: str = "whole"
+
+    @property
+    def key(self) -> str:
+        return f"frames-{_VERSION}-{self.kind}-{self.size}"
+
+    def __call__(self, pixels: tf.Tensor) -> tf.Tensor:
+        """(height, width, 3) uint8 to (tiles, size, size, 3) uint8; one tile, except in a field."""
+        if self.kind == "cell":
+            frames = frame_cells(pixels, self.size)
+        else:
+            frames = _frame_whole(pixels, self.size)[None]
+        frames = tf.saturate_cast(tf.round(frames), tf.uint8)
+        return tf.ensure_shape(frames, (None, self.size, self.size, 3))
+
+
+def _frame_whole(pixels: tf.Tensor, size: int) -> tf.Tensor:
+    """Keeps the aspect ratio, as cell shape is evidence, and pads with the mean edge colour."""
+    shape = tf.cast(tf.shape(pixels)[:2], tf.float32)
+    fitted = tf.maximum(tf.cast(tf.round(shape * size / tf.reduce_max(shape)), tf.int32), 1)
+    image = tf.image.resize(pixels, fitted, antialias=True)
+    edge = tf.reduce_mean(tf.concat([image[0], image[-1], image[:, 0], image[:, -1]], 0), 0)
+    before = (size - fitted) // 2
+    padding = tf.concat([tf.stack([before, size - fitted - before], 1), [[0, 0]]], 0)
+    return tf.pad(image - edge, padding) + edge
