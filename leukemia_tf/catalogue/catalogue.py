@@ -82,7 +82,8 @@ def load_catalogue(spec: DataSpec) -> Catalogue:
     copies = np.zeros((0, 2), int)
     # Grouped before conflicts are dropped: a file shared by two patients still links them.
     table["picture"] = groups.components([table.hash], copies)
-    table["group"] = groups.split_groups(table, copies)
+    links = pd.Index(table.image).get_indexer(np.ravel(listing.links)).reshape(-1, 2)
+    table["group"] = groups.split_groups(table, np.vstack([copies, links[links.min(axis=1) >= 0]]))
 
     conflicting = (table.groupby("hash").label.transform("nunique") > 1).to_numpy()
     conflicts = table[conflicting].reset_index(drop=True)

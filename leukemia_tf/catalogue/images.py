@@ -13,6 +13,7 @@ from PIL import Image, UnidentifiedImageError
 from leukemia_tf.catalogue import samples, tiff
 from leukemia_tf.errors import UserError
 
+MAX_PIXELS = samples.MAX_PIXELS
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
 )

@@ -63,6 +63,8 @@ class Listing:
     """Images and rows that should belong but cannot be used. They stop a run."""
     companions: set[str] = dataclasses.field(default_factory=set)
     """Masks and label files: part of the layout, but not examples."""
+    links: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    """Pairs of images that show the same cell, beyond what `Entry.parent` says."""
 
     def count_against(self, name: str, listed: int) -> None:
         found = len(self.entries) + len(self.left_out) + len(self.faults)

@@ -4,56 +4,103 @@ import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
-from leukemia_tf.catalogue import own_data, public_sets
+from leukemia_tf.catalogue import all_idb, own_data, public_sets, scenarios
 from leukemia_tf.catalogue.images import find_files
 from leukemia_tf.catalogue.listing import Listing, Tree, patient_of
 from leukemia_tf.catalogue.spec import DataSpec, some
 from leukemia_tf.errors import UserError
 
 
+class EmptyConfig(UserError):
+    """The data set is there, but none of its images belongs to the chosen config."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Dataset:
+    title: str
     read: Callable[[Tree, str], Listing]
     configs: tuple[str, ...]
     """The first is the default."""
     layout: str
-    """Where to get it and how it is laid out, for a user whose folder holds none of it."""
+    """For a user whose folder holds none of it."""
+    homepage: str = ""
+    terms: str = ""
 
+
+_ALL_IDB = "https://scotti.di.unimi.it/all/"
+_ALL_IDB_TERMS = "By signed form from its maintainer; no redistribution"
+_ZHENG = "https://doi.org/10.1016/j.micron.2018.01.010"
 
 DATASETS = {
     "folder": Dataset(
+        "A lab's own images",
         own_data.read_class_folders,
         ("classes", "splits"),
         "Put each class in a folder of its own (<class>/image; <split>/<class>/image for "
         "folder/splits), or give --labels=SHEET.",
     ),
     "aml_lmu": Dataset(
+        "AML-Cytomorphology_LMU (Matek et al. 2019)",
         public_sets.read_aml_lmu,
         tuple(public_sets.LMU_LABELS),
-        "Expected files like MYO/MYO_0001.tiff, from https://doi.org/10.7937/tcia.2019.36f5o9ld.",
+        "Its files are named like MYO/MYO_0001.tiff.",
+        "https://doi.org/10.7937/tcia.2019.36f5o9ld",
+        "CC BY 3.0",
     ),
     "pbc": Dataset(
+        "Normal peripheral blood cells (Acevedo et al. 2020)",
         public_sets.read_pbc,
         ("8_classes", "cascade"),
-        "Expected files like basophil/BA_47.jpg, from https://doi.org/10.1016/j.dib.2020.105474.",
+        "Its files are named like basophil/BA_47.jpg.",
+        "https://doi.org/10.1016/j.dib.2020.105474",
+        "CC BY 4.0",
     ),
     "cnmc": Dataset(
+        "C-NMC 2019 (Mourya et al. 2019)",
         public_sets.read_cnmc,
         ("labelled",),
-        "Expected files like fold_0/all/UID_1_1_1_all.bmp, from "
-        "https://doi.org/10.7937/tcia.2019.dc64i46r.",
+        "Its files are named like fold_0/all/UID_1_1_1_all.bmp.",
+        "https://doi.org/10.7937/tcia.2019.dc64i46r",
+        "CC BY 3.0",
     ),
     "jtsc": Dataset(
+        "White cells from Jiangxi Tecom Science Corporation (Zheng et al. 2018)",
         public_sets.read_jtsc,
         ("5_classes",),
-        "Expected 'Dataset 1/001.bmp' and 'Class Labels of Dataset 1.csv', from "
-        "https://doi.org/10.1016/j.micron.2018.01.010.",
+        "Its files are named like 'Dataset 1/001.bmp', with 'Class Labels of Dataset 1.csv'.",
+        _ZHENG,
+        "GPL-3.0",
     ),
     "cellavision2": Dataset(
+        "White cells from the CellaVision blog (Zheng et al. 2018)",
         public_sets.read_cellavision2,
         ("5_classes",),
-        "Expected 'Dataset 2/001.bmp' and 'Class Labels of Dataset 2.csv', from "
-        "https://doi.org/10.1016/j.micron.2018.01.010.",
+        "Its files are named like 'Dataset 2/001.bmp', with 'Class Labels of Dataset 2.csv'.",
+        _ZHENG,
+        "GPL-3.0",
+    ),
+    "all_idb1": Dataset(
+        "ALL-IDB1, whole fields (Labati et al. 2011)",
+        all_idb.read_fields,
+        ("fields",),
+        "Its files are named like im/Im001_1.jpg.",
+        _ALL_IDB,
+        _ALL_IDB_TERMS,
+    ),
+    "all_idb2": Dataset(
+        "ALL-IDB2, single cells (Labati et al. 2011)",
+        all_idb.read_cells,
+        ("cells",),
+        "Its files are named like img/Im001_1.tif.",
+        _ALL_IDB,
+        _ALL_IDB_TERMS,
+    ),
+    "leukemia_scenarios": Dataset(
+        "Five scenarios over 18 sources (Claro et al. 2022)",
+        scenarios.read_scenario,
+        tuple(scenarios.SCENARIOS),
+        scenarios.LAYOUT,
+        terms="Each source's own",
     ),
 }
 
@@ -86,14 +133,24 @@ def list_images(spec: DataSpec) -> tuple[Path, Listing]:
     else:
         listing = DATASETS[name].read(tree, config)
     if not listing.entries and not listing.faults:
-        advice = f"{spec.labels} labels none." if spec.labels else DATASETS[name].layout
-        raise UserError(f"{root}: found no labelled images for --dataset={spec.dataset}. {advice}")
+        raise _nothing_found(root, spec, listing)
     listing.account_for(tree)
     if spec.patient_pattern:
         _name_patients(listing, spec.patient_pattern)
     for entry in listing.entries:
         entry.source = entry.source or ("" if name == "folder" else name)
     return root, listing
+
+
+def _nothing_found(root: Path, spec: DataSpec, listing: Listing) -> UserError:
+    name = parse_dataset(spec.dataset)[0]
+    dataset, start = DATASETS[name], f"{root}: found no labelled images for {spec.dataset}."
+    if spec.labels:
+        return UserError(f"{start} No row of {spec.labels} has both an image and a label.")
+    if name != "folder" and listing.left_out:
+        return EmptyConfig(f"{start} {some(sorted(set(listing.left_out.values())), 3)}.")
+    source = f" Get it from {dataset.homepage}" if dataset.homepage else ""
+    return UserError(f"{start} {dataset.layout}{source}")
 
 
 def _name_patients(listing: Listing, pattern: str) -> None:

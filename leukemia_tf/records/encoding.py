@@ -18,9 +18,10 @@ def graph_bytes(data: bytes, name: str, bit_depth: int = 0) -> bytes:
 
 
 def graph_reads(data: bytes) -> bool:
-    """True for grey and RGB JPEGs, and for PNGs of up to 8 bits that need no turning."""
+    """True for grey and RGB JPEGs, and for opaque PNGs of up to 8 bits that need no turning."""
     if data.startswith(_PNG):
-        return data[24:25] in (b"\1", b"\2", b"\4", b"\x08") and b"eXIf" not in data
+        plain = len(data) > 25 and data[24] <= 8 and data[25] < 4  # Bit depth, and no alpha.
+        return plain and b"eXIf" not in data and b"tRNS" not in data
     if not data.startswith(_JPEG):
         return False
     try:
