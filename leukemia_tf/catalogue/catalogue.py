@@ -6,16 +6,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from leukemia_tf import storage
 from leukemia_tf.catalogue import groups
+from leukemia_tf.catalogue.duplicates import find_copies
 from leukemia_tf.catalogue.images import read_image
 from leukemia_tf.catalogue.listing import Box, Entry, patient_of
 from leukemia_tf.catalogue.readers import list_images
+from leukemia_tf.catalogue.signatures import SIDE
 from leukemia_tf.catalogue.spec import DataSpec, some
 from leukemia_tf.catalogue.survey import Facts, content_hash, crop, survey
 from leukemia_tf.errors import UserError
 
 __all__ = ["Catalogue", "load_catalogue", "patient_of"]
 
+_COPIES_CACHE = "copies-1"  # Renamed whenever the search changes.
 _ENTRY_COLUMNS = ("image", "label", "patient", "source", "official", "file", "parent")
 _FACT_COLUMNS = ("hash", "file_hash", "width", "height", "format", "file_size")
 
@@ -39,6 +43,8 @@ class Catalogue:
     """Those of `left_out` that stop a run without --skip_bad."""
     conflicts: pd.DataFrame
     """Those of `left_out` that are identical but differ in label, in the table's columns."""
+    retakes: list[tuple[str, str]]
+    """Pairs of images that show one cell of one patient, photographed twice."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -77,13 +83,14 @@ def load_catalogue(spec: DataSpec) -> Catalogue:
         raise UserError(f"{root}: {len(faults):,} cannot be used. {advice}{lines}")
 
     table = _tabulate(usable)
-    signatures = _matrix([facts.signature for _, facts in usable])
+    signatures = _matrix([facts.signature for _, facts in usable]).reshape(-1, 2, SIDE, SIDE)
     borders = _matrix([facts.border for _, facts in usable])
-    copies = np.zeros((0, 2), int)
-    # Grouped before conflicts are dropped: a file shared by two patients still links them.
-    table["picture"] = groups.components([table.hash], copies)
+    copies, retakes = _copies_and_retakes(table, signatures)
     links = pd.Index(table.image).get_indexer(np.ravel(listing.links)).reshape(-1, 2)
-    table["group"] = groups.split_groups(table, np.vstack([copies, links[links.min(axis=1) >= 0]]))
+    # Grouped before conflicts are dropped: a file shared by two patients still links them.
+    table["picture"] = groups.connected(len(table), copies)
+    table["group"] = groups.split_groups(table, copies, links[links.min(axis=1) >= 0])
+    retaken = [(table.image[first], table.image[second]) for first, second in retakes]
 
     conflicting = (table.groupby("hash").label.transform("nunique") > 1).to_numpy()
     conflicts = table[conflicting].reset_index(drop=True)
@@ -104,7 +111,30 @@ def load_catalogue(spec: DataSpec) -> Catalogue:
         left_out=_causes(listing.left_out | faults | _conflict_causes(conflicts)),
         unreadable=_causes(faults),
         conflicts=conflicts,
+        retakes=retaken,
     )
+
+
+def _copies_and_retakes(
+    table: pd.DataFrame, signatures: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of rows that show one picture, and pairs that show one cell in two exposures."""
+    distinct = np.flatnonzero(~table.hash.duplicated())
+    cache = (
+        storage.cache_dir() / _COPIES_CACHE / f"{content_hash(''.join(table.hash).encode())}.npy"
+    )
+    if not cache.exists():
+        with storage.atomic(cache) as draft:
+            np.save(draft, find_copies(signatures[distinct]))
+    found = np.load(cache)
+    pairs = distinct[found[:, :2]]
+
+    # Nothing turned, resized or compressed these, so what differs came from the camera.
+    traits = table[["patient", "source", "width", "height", "format"]]
+    first, second = (traits.iloc[rows].reset_index(drop=True) for rows in pairs.T)
+    retake = (first == second).all(axis=1) & (first.patient != "") & (found[:, 2] == 0)
+    retake = (retake & first.format.isin(["BMP", "TIFF", "PNG"])).to_numpy()
+    return np.vstack([groups.equal_pairs(table.hash), pairs[~retake]]), pairs[retake]
 
 
 def _tabulate(usable: list[tuple[Entry, Facts]]) -> pd.DataFrame:
@@ -137,8 +167,8 @@ def _group_notes(table: pd.DataFrame) -> list[str]:
         notes.append(f"{unnamed:,} images have no patient, so scores are image-level.")
     if copied := groups.members(table.picture):
         notes.append(
-            f"{len(copied):,} pictures occur more than once. The largest set of copies has "
-            f"{len(copied[0]):,}: {some(table.image[copied[0]], 3)}."
+            f"Sets of copies: {len(copied):,}. The largest has "
+            f"{len(copied[0]):,} images: {some(table.image[copied[0]], 3)}."
         )
     if joined := groups.members(table.group):
         largest = table.iloc[joined[0]]

@@ -1,28 +1,23 @@
 """Split groups: the images that must stay on one side of every split."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
 
-def components(keys: Iterable[pd.Series], pairs: np.ndarray | None = None) -> np.ndarray:
-    """For each row, the first row that it is linked to by any chain of equal keys and pairs.
-
-    An empty key links nothing.
-    """
-    links = [] if pairs is None else [pairs]
-    for key in keys:
-        count = len(key)
-        codes = pd.factorize(key)[0]
-        first = np.unique(codes, return_index=True)[1][codes]
-        links.append(np.column_stack([np.arange(count), first])[(key != "").to_numpy()])
-    edges = np.concatenate(links)
-    graph = sparse.coo_array((np.ones(len(edges), bool), edges.T), shape=(count, count))
+def connected(count: int, pairs: np.ndarray) -> np.ndarray:
+    """For each of `count` rows, the first row that any chain of pairs links it to."""
+    graph = sparse.coo_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
     labels = csgraph.connected_components(graph, directed=False)[1]
     return np.unique(labels, return_index=True)[1][labels]
+
+
+def equal_pairs(keys: pd.Series) -> np.ndarray:
+    """Each row paired with the first row of the same key. An empty key pairs with nothing."""
+    codes = pd.factorize(keys)[0]
+    first = np.unique(codes, return_index=True)[1][codes]
+    return np.column_stack([np.arange(len(keys)), first])[(keys != "").to_numpy()]
 
 
 def patient_keys(table: pd.DataFrame) -> pd.Series:
@@ -30,10 +25,11 @@ def patient_keys(table: pd.DataFrame) -> pd.Series:
     return (table.source + "\n" + table.patient).where(table.patient != "", "")
 
 
-def split_groups(table: pd.DataFrame, copies: np.ndarray | None = None) -> list[str]:
+def split_groups(table: pd.DataFrame, *links: np.ndarray) -> list[str]:
     """A name for each row's group: the union of patient, duplicate and parent-image links."""
     family = table.parent.where(table.parent != "", table.image)
-    first = components([patient_keys(table), table.hash, family], copies)
+    equal = map(equal_pairs, (patient_keys(table), table.hash, family))
+    first = connected(len(table), np.vstack([*equal, *links]))
     return [f"g{number}" for number in np.unique(first, return_inverse=True)[1]]
 
 

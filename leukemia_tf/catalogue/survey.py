@@ -19,7 +19,7 @@ from leukemia_tf.catalogue.images import UnreadableImage, decode_image, file_for
 from leukemia_tf.catalogue.listing import Box, Entry
 from leukemia_tf.errors import UserError
 
-_CACHE = "survey-1.sqlite"  # Renamed whenever a decoder or a measurement changes.
+_CACHE = "survey-2.sqlite"  # Renamed whenever a decoder or a measurement changes.
 _CHUNK = 32
 BORDER_FEATURES = 9
 
