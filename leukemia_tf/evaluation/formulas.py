@@ -1,6 +1,7 @@
 """Every metric, for all bootstrap draws at once. The tests hold them to scikit-learn."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,13 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from leukemia_tf.errors import UserError
 from leukemia_tf.evaluation.resampling import Resamples, ratio
 
+# The positive class's own rates, under the names that they have at the top level.
+OF_POSITIVE_CLASS = {
+    "sensitivity": "recall",
+    "specificity": "specificity",
+    "precision": "precision",
+    "f1": "f1",
+}
 CALIBRATION_BINS = 15
 # Draws of an area see at most this many thresholds. They crowd at the lowest-scoring positives,
 # where nearly all of a good model's mistakes are.
@@ -84,20 +92,30 @@ class Formulas:
             draws[f"weighted_{name}"] = (rates * support).sum(axis=0) / support.sum(axis=0)
         draws["balanced_accuracy"] = draws["macro_recall"]
         classes = self._answers.classes
-        binary = len(classes) == 2 and positive_class
-        ranked = [classes.index(positive_class)] if binary else self.present
-        return draws | {name: each[name][ranked].mean(axis=0) for name in ("roc_auc", "pr_auc")}
+        for name, rate in OF_POSITIVE_CLASS.items():
+            # Undefined without a positive class: the alphabet never chooses one.
+            draws[name] = draws["accuracy"] * np.nan
+            if positive_class:
+                draws[name] = self.by_class[rate][classes.index(positive_class)]
+        if len(classes) == 2 and positive_class:
+            index = classes.index(positive_class)
+            return draws | {name: self.by_class[name][index] for name in ("roc_auc", "pr_auc")}
+        areas = self._areas(_outcomes(imagined))
+        return draws | {name: area[self.present].mean(axis=0) for name, area in areas.items()}
 
+    @functools.cached_property
     def by_class(self) -> Draws:
-        """(classes, draws): each class against the rest, with an imagined group on either side."""
+        """(classes, draws): each class against the rest."""
         resamples, own = self._resamples, self._group_size
         others = (own.sum() - own) / np.maximum(1, np.count_nonzero(own) - (own > 0))
         inside, outside = np.outer(own, resamples.imagined), np.outer(others, resamples.imagined)
-        # Reversed, so that the two groups' weights are independent in a draw.
-        outside[:, 1:] = outside[:, :0:-1]
-        right = resamples.imagined_right
-        hit, cleared = inside * right, outside * right
-        return self._rates(np.stack([hit, inside - hit, outside - cleared, cleared, outside]))
+        hit, cleared = inside * resamples.imagined_right, outside * resamples.imagined_right
+        both = np.stack([hit, inside - hit, outside - cleared, cleared, outside])
+        # A proportion sees one of these two groups. F1 and the areas would see both, so they get
+        # the class's own group in half of the draws, and the other in the rest.
+        turn = np.arange(both.shape[-1]) % 4 < 2
+        either = both * np.stack([turn, turn, ~turn, ~turn, ~turn])[:, None]
+        return self._rates(both) | {"f1": self._rates(either)["f1"]} | self._areas(either)
 
     def calibration(self) -> Draws:
         """Cross-entropy, and the expected calibration error of the answered images."""
@@ -123,15 +141,16 @@ class Formulas:
 
     def _rates(self, imagined: np.ndarray) -> Draws:
         hit, missed, false_alarm, cleared, negatives = _outcomes(self.confusion) + imagined
-        areas = np.array([r.areas(imagined[:4, k]) for k, r in enumerate(self._rankings)])
         return {
             "precision": ratio(hit, hit + false_alarm),
             "recall": ratio(hit, hit + missed),
             "specificity": ratio(cleared, negatives),
             "f1": ratio(2 * hit, 2 * hit + missed + false_alarm),
-            "roc_auc": areas[:, 0],
-            "pr_auc": areas[:, 1],
         }
+
+    def _areas(self, imagined: np.ndarray) -> Draws:
+        areas = np.array([r.areas(imagined[:4, k]) for k, r in enumerate(self._rankings)])
+        return {"roc_auc": areas[:, 0], "pr_auc": areas[:, 1]}
 
 
 def confidence_bin(confidence: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from leukemia_tf.errors import UserError
 from leukemia_tf.evaluation.confidence import accuracy_by_coverage, reliability, review_outcome
-from leukemia_tf.evaluation.formulas import Answers, Draws, Formulas
+from leukemia_tf.evaluation.formulas import Answers, Formulas
 from leukemia_tf.evaluation.patients import pool_patients
 from leukemia_tf.evaluation.resampling import (
     DRAWS,
@@ -17,13 +17,6 @@ from leukemia_tf.evaluation.resampling import (
     student_interval,
 )
 
-# The positive class's own rates, under the names that they have at the top level.
-OF_POSITIVE_CLASS = {
-    "sensitivity": "recall",
-    "specificity": "specificity",
-    "precision": "precision",
-    "f1": "f1",
-}
 FEW_GROUPS = 10
 FEW_GROUPS_IN_CLASS = 5
 _KAPPA_BANDS = ((0.2, "bad"), (0.4, "fair"), (0.6, "good"), (0.8, "very good"), (1.0, "excellent"))
@@ -60,7 +53,7 @@ def score(
         for name in sorted(folds, key=lambda name: (len(name), name))
     }
     metrics["over_folds"] = spreads(list(metrics["by_fold"].values()))
-    metrics["warnings"] = _warnings(metrics, resamples.effective_count)
+    metrics["warnings"] = _warnings(metrics, resamples.effective_count())
     return metrics
 
 
@@ -70,18 +63,20 @@ def summarise(
     """The metrics of one set of rows: all images, a fold, a source, or pooled patients."""
     answers, resamples = Answers.of(rows, classes), Resamples(rows["group"], draws)
     formulas = Formulas(answers, resamples)
-    each = formulas.by_class()
-    bounded = formulas.overall(positive_class) | positive_rates(each, classes, positive_class)
+    bounded = formulas.overall(positive_class)
     summary: dict[str, Any] = {name: percentile_interval(v) for name, v in bounded.items()}
     for name, values in formulas.calibration().items():
         highest = 1 if name == "ece" else np.inf
-        summary[name] = student_interval(values, resamples.effective_count, (0, highest))
+        summary[name] = student_interval(values, resamples.effective_count(), (0, highest))
     confusion = formulas.confusion[..., 0].astype(int)
     by_class = {
         name: {
             "images": int(confusion[index].sum()),
             "groups": len(np.unique(resamples.group[answers.truth == index])),
-            **{rate: percentile_interval(values[index]) for rate, values in each.items()},
+            **{
+                rate: percentile_interval(values[index])
+                for rate, values in formulas.by_class.items()
+            },
         }
         for index, name in enumerate(classes)
     }
@@ -92,16 +87,6 @@ def summarise(
         "confusion": confusion[:, :-1].tolist(),
         "unanswered": confusion[:, -1].tolist(),
         "by_class": by_class,
-    }
-
-
-def positive_rates(each: Draws, classes: Sequence[str], positive_class: str) -> Draws:
-    """Undefined without a positive class: the alphabet never chooses one."""
-    return {
-        name: each[rate][list(classes).index(positive_class)]
-        if positive_class
-        else each[rate][0] * np.nan
-        for name, rate in OF_POSITIVE_CLASS.items()
     }
 
 

@@ -37,11 +37,10 @@ class Resamples:
         self.imagined[0] = 0
         self.imagined_right = np.arange(draws + 1) % 2 == 0
 
-    @property
-    def effective_count(self) -> float:
-        """Kish's count: how many equal groups would hold as much information."""
-        sizes = np.bincount(self.group).astype(float)
-        return float(sizes.sum() ** 2 / (sizes**2).sum())
+    def effective_count(self, among: np.ndarray | None = None) -> float:
+        """Kish's count: how many equal groups would say as much about the marked images."""
+        sizes = np.bincount(self.group, among).astype(float)
+        return float(sizes.sum() ** 2 / max(1, (sizes**2).sum()))
 
     def totals(self, cell: np.ndarray, cells: int, values: np.ndarray | None = None) -> np.ndarray:
         """(cells, draws): the weighted count of images in each cell, or sum of their `values`."""
@@ -76,14 +75,21 @@ def percentile_interval(draws: np.ndarray) -> Estimate:
 
 
 def student_interval(
-    draws: np.ndarray, groups: float, limits: tuple[float, float], least_margin: float = 0.0
+    draws: np.ndarray,
+    groups: float,
+    limits: tuple[float, float],
+    least_margin: float = 0.0,
+    means: int = 1,
 ) -> Estimate:
-    """For a loss or a difference, which no imagined group bounds: Student's t on the draws."""
+    """For a loss or a difference, which no imagined group bounds: Student's t on the draws.
+
+    The quantity averages `means` means, such as one a class, each over `groups` groups.
+    """
     if np.isnan(draws[0]) or len(draws) == 1 or groups <= 1:
         return _estimate(draws[0])
     # The draws of a mean have variance s² (n - 1) / (n (n + 1)), where Student's t wants s² / n.
     error = np.nanstd(draws[1:]) * np.sqrt((groups + 1) / (groups - 1))
-    margin = max(special.stdtrit(groups - 1, 0.975) * error, least_margin)
+    margin = max(special.stdtrit(means * (groups - 1), 0.975) * error, least_margin)
     return _estimate(draws[0], *np.clip([draws[0] - margin, draws[0] + margin], *limits))
 
 

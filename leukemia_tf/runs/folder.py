@@ -55,6 +55,11 @@ class Run:
         return (self.path / "COMPLETE").is_file()
 
     @property
+    def scored(self) -> bool:
+        """Whether it tested labelled images, and so has metrics.json once finished."""
+        return self.kind == "evaluate" or (self.kind == "train" and self.flags["split"] != "none")
+
+    @property
     def model_dir(self) -> Path:
         """The folder of the last fold, whose model is the run's model."""
         if not self.folds:
@@ -63,6 +68,11 @@ class Run:
                 "Name the --out folder of `train`."
             )
         return self.fold_dir(self.folds[-1])
+
+    def flag_text(self, name: str) -> str:
+        """A flag's value as a command line would give it."""
+        value = self.flags.get(name, "")
+        return ",".join(value) if isinstance(value, list) else str(value)
 
     def fold_dir(self, name: str) -> Path:
         if name not in self.folds:
@@ -79,6 +89,9 @@ class Run:
 
     def splits(self) -> pd.DataFrame:
         return self._table("splits.csv", ["image", "hash", "group", "outer"])
+
+    def metrics(self) -> dict[str, Any]:
+        return read_json(self.path / "metrics.json")
 
     def optional(self, name: str) -> Any:
         """The JSON file `name` inside the run, or None if this run has none."""

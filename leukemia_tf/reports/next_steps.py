@@ -1,0 +1,34 @@
+"""The commands that a report ends with, quoted for a POSIX shell."""
+
+import shlex
+from pathlib import Path
+
+from leukemia_tf.runs.folder import Run
+
+_WITHOUT_GRAPH = ("morphology_forest", "morphology_cascade", "glcm")
+
+
+def next_steps(run: Run, subject: str = "") -> dict[str, str]:
+    """Each purpose and its command. Words in capitals are for the reader to fill in.
+
+    A page about several runs names the one that it means in `subject`.
+    """
+    model = Path(run.path if run.kind == "train" else run.info["run"]).absolute()
+
+    def use(tool: str, *flags: str) -> str:
+        return _command(tool, f"--run={model}", *flags, f"--out={model}-{tool}")
+
+    steps, it = {}, subject or "it"
+    if run.kind == "train" and run.scored and not subject:
+        steps["Compare it with another recipe trained on the same data and split"] = _command(
+            "compare", str(model), "OTHER_RUN", f"--out={model}-compare"
+        )
+    steps[f"Score {it} on another lab's labelled images"] = use("evaluate", "--images=OTHER_LAB")
+    steps[f"Classify new images with {it}"] = use("predict", "--images=NEW_IMAGES")
+    if run.flags["method"] not in _WITHOUT_GRAPH:
+        steps[f"Export {it} for TF Serving"] = use("export")
+    return steps
+
+
+def _command(*words: str) -> str:
+    return shlex.join(["leukemia-tf", *words])
