@@ -72,8 +72,6 @@ class Network(Method):
         with hardware.precision(policy), hardware.distribution(context.strategy).scope():
             network, backbones = start()
             history = fit(network, backbones)
-            # Freezing reorders `weights`; the copy below pairs them by position.
-            network.trainable = True
             weights = network.get_weights()
         if policy != "float32" or context.strategy != "default":
             with hardware.precision("float32"):

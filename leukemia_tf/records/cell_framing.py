@@ -27,20 +27,39 @@ def frame_cells(pixels: tf.Tensor, size: int) -> tf.Tensor:
     of its most strongly stained cells. Any other gives one, for the cell nearest its centre.
     """
     image = _white_for_black(tf.cast(pixels, tf.float32))
-    shape = tf.cast(tf.shape(image)[:2], tf.float32)
-    longest = tf.reduce_max(shape)
-    smallest = tf.minimum(_SMALLEST_SIDE_SHARE * tf.reduce_min(shape), _SMALLEST_SIDE_PIXELS)
-
+    shortest = tf.cast(tf.reduce_min(tf.shape(image)[:2]), tf.float32)
+    smallest = tf.minimum(_SMALLEST_SIDE_SHARE * shortest, _SMALLEST_SIDE_PIXELS)
     background, density = _stain_map(image, _CROP_MAP)
-    central = _describe(_nucleus(_stain(density), _centre_weights(density)), density, longest)
-    is_field = (longest >= _FIELD_PIXELS) & (central[2] < 0.5 * longest)
-    cells = tf.cond(is_field, lambda: _field_cells(image, longest), lambda: central[None])
 
     def frame(cell: tf.Tensor) -> tf.Tensor:
         window = _window(image, cell[:2], tf.maximum(cell[2], smallest), background, size)
         return _standard_stain(to_density(window, background), cell[3:])
 
-    return tf.map_fn(frame, cells)
+    return tf.map_fn(frame, _cells(image, density))
+
+
+def shows_cell(pixels: tf.Tensor) -> tf.Tensor:
+    """Whether a uint8 image shows a compact, purple nucleus on a bright field, in any stain."""
+    image = _white_for_black(tf.cast(pixels, tf.float32))
+    background, density = _stain_map(image, _CROP_MAP)
+    _, _, side, red, green, blue = tf.unstack(_cells(image, density)[0])
+    clear = tf.cast(tf.reduce_max(tf.abs(density), -1) < 0.15, tf.float32)
+    # Something that fills the whole image has a radius of gyration of 0.41 of its side.
+    compact = side / _SIDE_IN_RADII < 0.36 * _longest(image)
+    purple = (green > 0.25) & (blue < 0.85 * green) & (0.2 * green < red) & (red < 1.15 * green)
+    return compact & purple & (background[1] > 90) & (tf.reduce_mean(clear) > 0.08)
+
+
+def _longest(image: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.reduce_max(tf.shape(image)[:2]), tf.float32)
+
+
+def _cells(image: tf.Tensor, density: tf.Tensor) -> tf.Tensor:
+    """A row of `_describe` for each cell to frame."""
+    longest = _longest(image)
+    central = _describe(_nucleus(_stain(density), _centre_weights(density)), density, longest)
+    is_field = (longest >= _FIELD_PIXELS) & (central[2] < 0.5 * longest)
+    return tf.cond(is_field, lambda: _field_cells(image, longest), lambda: central[None])
 
 
 def _white_for_black(image: tf.Tensor) -> tf.Tensor:
@@ -98,7 +117,7 @@ def _nucleus(stain: tf.Tensor, preference: tf.Tensor) -> tf.Tensor:
 def _describe(nucleus: tf.Tensor, density: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
     """Six numbers: the frame's centre (y, x) and side in image pixels, and the mean density."""
     weights = (nucleus / tf.reduce_sum(nucleus))[..., None]
-    positions = _positions(nucleus) * longest / tf.cast(tf.reduce_max(tf.shape(nucleus)), "float32")
+    positions = _positions(nucleus) * longest / _longest(nucleus)
     centre = tf.reduce_sum(weights * positions, (0, 1))
     radius = tf.sqrt(tf.reduce_sum(weights * (positions - centre) ** 2))
     colour = tf.reduce_sum(weights * density, (0, 1))

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from leukemia_tf.catalogue.images import MAX_PIXELS
+from leukemia_tf.catalogue.samples import MAX_PIXELS
 
 _JPEG, _PNG, _BMP = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n", b"BM"
 _START_OF_SCAN, _APP1, _ORIENTATION_TAG = 0xDA, 0xE1, 0x0112
@@ -129,17 +129,11 @@ def _is_plain_jpeg(data: tf.Tensor) -> tf.Tensor:
 
 
 def _is_plain_png(data: tf.Tensor) -> tf.Tensor:
-    complete = (
+    return (
         _within_limit(_number(data, 16, 4), _number(data, 20, 4))
         & (_number(data, 24, 1) <= 8)
         & _contains(data, b"IEND\xaeB`\x82")
         & ~_contains(data, b"eXIf")
-    )
-    may_be_transparent = (_number(data, 25, 1) >= 4) | _contains(data, b"tRNS")
-    return tf.cond(
-        complete & may_be_transparent,
-        lambda: tf.equal(tf.reduce_min(tf.io.decode_png(data, channels=4)[..., 3]), 255),
-        lambda: complete,
     )
 
 

@@ -104,20 +104,22 @@ class ImageSet:
                 list(pool.map(store, chunk))
         return [np.load(folder / key) for key in self.keys]
 
+    def mapped(self, name: str, function: Callable[[tf.Tensor], tf.Tensor]) -> tf.data.Dataset:
+        """A graph function of each image's pixels, as flat uint8, in order, cached under `name`."""
+        folder = self.cache / name
+        missing = self._missing(folder)
+        for key, value in self._read(missing, lambda data: function(decode(data)), "Preparing"):
+            with atomic(folder / key) as draft:
+                draft.write_bytes(value.tobytes())
+        files = tf.constant([f"{folder}/{key}" for key in self.keys], tf.string)
+        return tf.data.Dataset.from_tensor_slices(files).map(
+            lambda file: tf.io.decode_raw(tf.io.read_file(file), tf.uint8)
+        )
+
     def tiles(self, framing: Framing) -> tf.data.Dataset:
         """Each image's (tiles, size, size, 3) uint8 frames, in order."""
-        folder = self.cache / framing.key
-        for key, frames in self._read(
-            self._missing(folder), lambda data: framing(decode(data)), "Framing"
-        ):
-            with atomic(folder / key) as draft:
-                draft.write_bytes(frames.tobytes())
-
-        def read(key: tf.Tensor) -> tf.Tensor:
-            raw = tf.io.decode_raw(tf.io.read_file(tf.strings.join([f"{folder}/", key])), tf.uint8)
-            return tf.reshape(raw, (-1, framing.size, framing.size, 3))
-
-        return tf.data.Dataset.from_tensor_slices(tf.constant(self.keys, tf.string)).map(read)
+        shape = (-1, framing.size, framing.size, 3)
+        return self.mapped(framing.key, framing).map(lambda flat: tf.reshape(flat, shape))
 
     def frames(self, framing: Framing, batch_size: int) -> tf.data.Dataset:
         """Batches of each image's first frame, in order."""

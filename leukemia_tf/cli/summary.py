@@ -1,0 +1,113 @@
+"""What a tool prints when it is done: the result, the report's path, and what to do next."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from leukemia_tf.catalogue.spec import DataSpec
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def report(path: Path, *next_steps: str) -> None:
+    if next_steps:
+        print("Next:", *next_steps, sep="\n  ")
+    print(f"Report: {path.resolve()}")
+
+
+def after_training(out: Path) -> None:
+    if not (out / "COMPLETE").exists():
+        return  # A worker that is not the chief.
+    _scores(out)
+    run = _quoted(out)
+    report(
+        out / "report.html",
+        f"leukemia-tf evaluate --run={run} --images=OTHER_LAB --out=DIR",
+        f"leukemia-tf compare {run} OTHER_RUN --out=DIR",
+        _predict(out),
+        *[_export(out)] * (out / "saved_model").exists(),
+    )
+
+
+def after_evaluation(run: Path, out: Path) -> None:
+    _scores(out)
+    steps = [_predict(run)]
+    if (run / "saved_model").exists():
+        steps.append(_export(run))
+    report(out / "report.html", *steps)
+
+
+def after_audit(data: DataSpec, page: Path) -> None:
+    result = _json(page.with_name("audit.json"))
+    for finding in result["findings"]:
+        print(f"{finding['severity'].capitalize()}: {finding['text']}")
+    data = dataclasses.replace(data, skip_bad=data.skip_bad or bool(result["unreadable"]))
+    flags = [
+        f"--{field.name}" if value is True else f"--{field.name}={_quoted(value)}"
+        for field in dataclasses.fields(data)
+        if (value := getattr(data, field.name)) != field.default
+    ]
+    report(page, f"leukemia-tf train {' '.join(flags)} --out=DIR")
+
+
+def after_comparison(page: Path) -> None:
+    print(f"Table: {page.with_name('comparison.csv')}")
+    report(page, "leukemia-tf evaluate --run=RUN --images=OTHER_LAB --out=DIR")
+
+
+def after_prediction(predictions: pd.DataFrame, out: Path) -> None:
+    counts = predictions["predicted"].replace("", "no answer").value_counts()
+    print(f"{len(predictions):,} cells, {predictions['review'].sum():,} of them to review")
+    print(*(f"  {name}: {count:,}" for name, count in counts.items()), sep="\n")
+    print(f"Table: {out / 'predictions.csv'}")
+    report(out / "report.html")
+
+
+def after_export(version: Path) -> None:
+    print(f"Exported {version}, and verified that it answers as the run does.")
+    print(
+        "Next:",
+        f"docker compose -f {_quoted(version.with_name('compose.yaml'))} up",
+        "leukemia-tf predict --server=localhost:8501 --images=CELLS --out=DIR",
+        sep="\n  ",
+    )
+
+
+def _scores(out: Path) -> None:
+    info = _json(out / "run.json")
+    if not (out / "metrics.json").exists():
+        print(f"Fitted without a test part, so there is no score ({info['level']}).")
+        return
+    metrics = _json(out / "metrics.json")
+    marks = [info["level"]]
+    marks += ["the paper's protocol, which can leak"] * (info["protocol"] == "paper")
+    marks += ["synthetic training images"] * info["synthetic"]
+    print(f"Scores with 95% intervals ({', '.join(marks)}):")
+    for name in ("balanced_accuracy", "accuracy", "sensitivity", "specificity"):
+        if (metric := metrics.get(name)) and metric["value"] is not None:
+            known = metric["low"] is not None
+            interval = f" ({metric['low']:.1%} to {metric['high']:.1%})" if known else ""
+            print(f"  {name.replace('_', ' '):<18} {metric['value']:.1%}{interval}")
+    for warning in metrics.get("warnings", []):
+        print(warning)
+
+
+def _predict(run: Path) -> str:
+    return f"leukemia-tf predict --run={_quoted(run)} --images=CELLS --out=DIR"
+
+
+def _export(run: Path) -> str:
+    return f"leukemia-tf export --run={_quoted(run)} --out=DIR"
+
+
+def _quoted(value: object) -> str:
+    return shlex.quote(str(value))
+
+
+def _json(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes())

@@ -1,0 +1,195 @@
+"""Each tool's flags, and the call that it makes. Imports wait until then, so --help is instant."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from leukemia_tf.catalogue.spec import DataSpec
+from leukemia_tf.cli import summary
+from leukemia_tf.errors import UserError
+from leukemia_tf.experiment import api
+from leukemia_tf.runs.recipe import Recipe
+from leukemia_tf.runs.request import SECTIONS, define_flags, from_flags
+
+_OWN_FLAGS: dict[str, tuple[Any, Any, str]] = {
+    "out": (flags.DEFINE_string, "", "The folder to write."),
+    "run": (flags.DEFINE_string, "", "The --out folder of a finished `train`."),
+    "recipe": (flags.DEFINE_string, "", "A shipped recipe, such as 3snet. The default is robust."),
+    "class_map": (flags.DEFINE_list, [], "LABEL=CLASS,...; LABEL= leaves that label out."),
+    "fields": (flags.DEFINE_bool, False, "The images are whole fields: find and count the cells."),
+    "explain": (flags.DEFINE_bool, False, "Show in the report what the answers rest on."),
+    "server": (flags.DEFINE_string, "", "A TF Serving address, such as localhost:8501."),
+    "grid": (flags.DEFINE_multi_string, [], "Runs to train: recipe=NAME flag=a|b. Repeatable."),
+    "table": (flags.DEFINE_string, "", "The form of the study's table."),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Tool:
+    """`sections` are dataclasses whose fields are flags: all of them, or `only` some."""
+
+    summary: str
+    usage: str
+    run: Callable[..., None]
+    required: tuple[str, ...] = ()
+    own: tuple[str, ...] = ()
+    sections: tuple[type, ...] = ()
+    only: tuple[str, ...] = ()
+    takes_arguments: bool = False
+
+    def define(self, values: flags.FlagValues) -> None:
+        define_flags(values, self.sections, self.only)
+        for name in ("out", *self.own):
+            define, default, text = _OWN_FLAGS[name]
+            define(name, default, text, flag_values=values)
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _data(settings: dict[str, Any]) -> DataSpec:
+    paths = {
+        k: os.path.abspath(_path(settings[k])) for k in ("images", "labels") if settings.get(k)
+    }
+    return from_flags(DataSpec, settings | paths)
+
+
+def _train(**settings: Any) -> None:
+    summary.after_training(api.train(**settings))
+
+
+def _demo(out: str = "runs/demo") -> None:
+    api.start_tensorflow()
+    from leukemia_tf.experiment.demo import run_demo
+
+    run_demo(_path(out))
+    summary.after_training(_path(out))
+
+
+def _audit(out: str, **settings: Any) -> None:
+    data = _data(settings)
+    from leukemia_tf.experiment.audit import run_audit
+
+    summary.after_audit(data, run_audit(data, _path(out)))
+
+
+def _evaluate(run: str, out: str, class_map: tuple[str, ...] = (), **settings: Any) -> None:
+    data, model = _data(settings), api.load(run)
+    from leukemia_tf.experiment.evaluate import evaluate
+    from leukemia_tf.runs.folder import Run
+
+    evaluate(Run.open(_path(run)), model, data, class_map, _path(out))
+    summary.after_evaluation(_path(run), _path(out))
+
+
+def _predict(out: str, run: str = "", server: str = "", **settings: Any) -> None:
+    if not run and not server:
+        raise UserError("Name the model: --run=FOLDER, or --server=ADDRESS.")
+    data = _data(settings)
+    from leukemia_tf.experiment.predict import predict
+
+    options = {name: settings.get(name, False) for name in ("fields", "explain")}
+    predictions = predict(data, _path(out), os.path.expanduser(run), server, **options)
+    summary.after_prediction(predictions, _path(out))
+
+
+def _study(out: str, grid: list[str], table: str = "", **settings: Any) -> None:
+    from leukemia_tf.experiment.study import run_study
+
+    summary.report(run_study(grid, settings, _path(out), table))
+
+
+def _compare(*runs: str, out: str) -> None:
+    from leukemia_tf.reports.comparison_report import write_comparison
+
+    summary.after_comparison(write_comparison([_path(run) for run in runs], _path(out)))
+
+
+def _measure(images: str, out: str, **settings: Any) -> None:
+    from_flags(Recipe, settings), from_flags(DataSpec, settings)  # Refuses values out of range.
+    from leukemia_tf.experiment.measure import measure
+
+    gallery = measure(_path(images), _path(out), **settings)
+    print(f"Measurements: {_path(out) / 'features.csv'}")
+    summary.report(gallery)
+
+
+def _export(run: str, out: str) -> None:
+    model = api.load(run)
+    from leukemia_tf.experiment.export import export
+    from leukemia_tf.runs.folder import Run
+
+    summary.after_export(export(Run.open(_path(run)), model, _path(out)))
+
+
+_READING = ("images", "skip_bad", "bit_depth")
+TOOLS = {
+    "demo": Tool("Train and score a small model on synthetic smears.", "[--out=DIR]", _demo),
+    "audit": Tool(
+        "Find duplicates, leaks and shortcuts in a data set.",
+        "--images=DIR --out=DIR",
+        _audit,
+        required=("images", "out"),
+        sections=(DataSpec,),
+    ),
+    "train": Tool(
+        "Train a recipe, and score it on images that it never saw.",
+        "--images=DIR --out=DIR [--recipe=NAME]",
+        _train,
+        required=("images", "out"),
+        own=("recipe",),
+        sections=SECTIONS,
+    ),
+    "compare": Tool(
+        "Compare runs that share their folds.",
+        "RUN RUN... --out=DIR",
+        _compare,
+        required=("out",),
+        takes_arguments=True,
+    ),
+    "study": Tool(
+        "Train a grid of runs, and tabulate them.",
+        "--flagfile=STUDY --images=DIR --out=DIR",
+        _study,
+        required=("grid", "images", "out"),
+        own=("grid", "table"),
+        sections=SECTIONS,
+    ),
+    "evaluate": Tool(
+        "Score a run on another data set.",
+        "--run=DIR --images=DIR --out=DIR",
+        _evaluate,
+        required=("run", "images", "out"),
+        own=("run", "class_map"),
+        sections=(DataSpec,),
+    ),
+    "predict": Tool(
+        "Classify cells, or count them in whole fields.",
+        "--run=DIR --images=DIR --out=DIR",
+        _predict,
+        required=("images", "out"),
+        own=("run", "server", "fields", "explain"),
+        sections=(DataSpec,),
+        only=(*_READING, "patient_pattern"),
+    ),
+    "measure": Tool(
+        "Segment cells and tabulate their features.",
+        "--images=DIR --out=DIR",
+        _measure,
+        required=("images", "out"),
+        sections=(DataSpec, Recipe),
+        only=(*_READING, "segmenter"),
+    ),
+    "export": Tool(
+        "Write a run's model as a TF Serving folder.",
+        "--run=DIR --out=DIR",
+        _export,
+        required=("run", "out"),
+        own=("run",),
+    ),
+}

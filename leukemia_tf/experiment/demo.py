@@ -1,0 +1,23 @@
+"""A whole run that needs no data and no weights."""
+
+from pathlib import Path
+
+from leukemia_tf.catalogue.synthetic import PATIENT_PATTERN, write_smears
+from leukemia_tf.experiment.loop import run_experiment
+from leukemia_tf.runs.request import resolve
+from leukemia_tf.storage import cache_dir
+
+
+def run_demo(out: Path) -> None:
+    """Draws smears of twelve patients, and scores a small 3SNet on the ones it never saw."""
+    request = resolve(
+        "3snet",
+        images=write_smears(cache_dir() / "synthetic_smears"),
+        patient_pattern=PATIENT_PATTERN,
+        positive_class="blast",
+        split="holdout",
+        image_size=64,
+        epochs=8,
+        batch_size=16,
+    )
+    run_experiment(request, out, out / "members", synthetic=True)

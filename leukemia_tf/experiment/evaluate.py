@@ -1,0 +1,73 @@
+"""Scores a finished run on images from elsewhere."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from leukemia_tf.catalogue.catalogue import load_catalogue
+from leukemia_tf.catalogue.spec import DataSpec, some
+from leukemia_tf.errors import UserError
+from leukemia_tf.evaluation.metrics import score
+from leukemia_tf.experiment import dataset, gallery, provenance
+from leukemia_tf.experiment.model import Model
+from leukemia_tf.reports.pictures import write_pictures
+from leukemia_tf.reports.run_report import write_report
+from leukemia_tf.runs import output
+from leukemia_tf.runs.class_map import map_classes
+from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.predictions import predictions_table
+from leukemia_tf.runs.tables import write_csv, write_json
+
+
+def evaluate(run: Run, model: Model, data: DataSpec, class_map: Sequence[str], out: Path) -> None:
+    """Images and patients that the model has learned from are named and left out."""
+    with output.locked(out, data.images):
+        catalogue = load_catalogue(data)
+        mapping = map_classes(catalogue.classes, run.classes, class_map)
+        table = catalogue.table.assign(label=catalogue.table["label"].map(mapping))
+        seen = provenance.seen_by(run, catalogue)
+        unmapped = table.index[table["label"] == ""]
+        causes = dict.fromkeys(unmapped, "--class_map drops its class") | seen
+        rows = np.setdiff1d(table.index, list(causes)).astype(int)
+        if not len(rows):
+            raise UserError(
+                f"{catalogue.root}: nothing is left to score. {len(seen):,} of its {len(table):,} "
+                f"images were seen in training, and --class_map drops {len(unmapped):,}."
+            )
+        warnings = []
+        if seen:
+            warnings.append(
+                f"{len(seen):,} images are left out because the model has learned from them or "
+                f"from their patient: {some(table['image'][sorted(seen)])}."
+            )
+        print("\n".join([dataset.describe(catalogue), *warnings]), flush=True)
+        left_out = [{"image": table["image"][row], "cause": why} for row, why in causes.items()]
+        renamed = [f"{old} as {new}" for old, new in mapping.items() if new and old != new]
+        output.start_derived(
+            out,
+            run,
+            "evaluate",
+            dataclasses.asdict(data) | {"class_map": list(class_map)},
+            level=catalogue.level,
+            data_fingerprint=catalogue.fingerprint,
+            notes=catalogue.notes + [f"Scored {', '.join(renamed)}."] * bool(renamed),
+            warnings=warnings,
+            left_out=catalogue.left_out + left_out,
+        )
+
+        images = dataset.image_set(catalogue).take(rows)
+        predictions = predictions_table(
+            table.iloc[rows],
+            model.answer(images),
+            level=catalogue.level,
+            protocol=run.info["protocol"],
+        )
+        write_csv(predictions, out / "predictions.csv")
+        write_json(
+            score(predictions, run.classes, run.info["positive_class"]), out / "metrics.json"
+        )
+        write_pictures(out, gallery.worst_errors(predictions, images, lambda _: model))
+        write_report(out)
+        (out / output.COMPLETE).touch()

@@ -1,0 +1,112 @@
+"""Loose images to predict on: files or arrays, checked and encoded as the records hold them."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from tqdm import tqdm
+
+from leukemia_tf.catalogue.images import (
+    UnreadableImage,
+    decode_image,
+    find_images,
+    read_bytes,
+    read_image,
+)
+from leukemia_tf.errors import UserError
+from leukemia_tf.records.encoding import graph_reads, png_bytes
+
+Images = str | os.PathLike | np.ndarray | Iterable[str | os.PathLike | np.ndarray]
+_Result = TypeVar("_Result")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Picture:
+    name: str
+    content: Path | np.ndarray
+
+    def pixels(self, bit_depth: int) -> np.ndarray:
+        if isinstance(self.content, Path):
+            return read_image(self.content, bit_depth)
+        return self.content
+
+    def encoded(self, bit_depth: int) -> bytes:
+        if not isinstance(self.content, Path):
+            return png_bytes(self.content)
+        data = read_bytes(self.content)
+        # Decoded even when it passes through, since damage would stop a whole batch later.
+        pixels = decode_image(data, self.name, bit_depth)
+        return data if graph_reads(data) else png_bytes(pixels)
+
+
+def pictures_of(images: Images) -> list[Picture]:
+    """Files below a folder are named relative to it, and arrays by their position."""
+    if isinstance(images, str | os.PathLike):
+        root = Path(images).expanduser()
+        files = find_images(root)
+        if not files:
+            raise UserError(f"{root} holds no images.")
+        base = root if root.is_dir() else root.parent
+        return [Picture(file.relative_to(base).as_posix(), file) for file in files]
+    if isinstance(images, np.ndarray) and images.ndim < 4 and images.dtype.kind not in "OU":
+        images = [images]
+    return [_picture(position, image) for position, image in enumerate(images)]
+
+
+def _picture(position: int, image: str | os.PathLike | np.ndarray) -> Picture:
+    if isinstance(image, str | os.PathLike):
+        return Picture(str(image), Path(image).expanduser())
+    pixels = np.asarray(image)
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
+        raise UserError(
+            f"Image {position}: expected uint8 RGB of shape (height, width, 3), and received "
+            f"{pixels.dtype} of shape {pixels.shape}."
+        )
+    return Picture(str(position), pixels)
+
+
+def read_each(
+    pictures: Sequence[Picture],
+    read: Callable[[Picture], _Result],
+    skipped: list[dict[str, str]] | None = None,
+) -> Iterator[tuple[Picture, _Result]]:
+    """`read` of each picture, in order, on every core.
+
+    Unreadable ones go into `skipped` if it is given, and are otherwise raised together at the end.
+    """
+
+    def attempt(picture: Picture) -> _Result | UnreadableImage:
+        try:
+            return read(picture)
+        except UnreadableImage as error:
+            return error
+
+    faults = [] if skipped is None else skipped
+    queue = iter(tqdm(pictures, desc="Reading", unit="image", delay=2, leave=False))
+    cores = os.cpu_count() or 1
+    with ThreadPoolExecutor(cores) as pool:
+        while chunk := list(itertools.islice(queue, 8 * cores)):
+            for picture, result in zip(chunk, pool.map(attempt, chunk), strict=True):
+                if isinstance(result, UnreadableImage):
+                    faults.append({"image": picture.name, "cause": result.cause})
+                elif skipped is not None or not faults:
+                    yield picture, result
+    if faults and (skipped is None or len(faults) == len(pictures)):
+        lines = "".join(f"\n  {fault['image']}: {fault['cause']}" for fault in faults)
+        advice = (
+            " Mend them, or leave them out with --skip_bad." if len(faults) < len(pictures) else ""
+        )
+        raise UserError(
+            f"{len(faults):,} of {len(pictures):,} images cannot be read.{advice}{lines}"
+        )
+
+
+def encode(
+    pictures: Sequence[Picture], bit_depth: int, skipped: list[dict[str, str]] | None = None
+) -> Iterator[tuple[Picture, bytes]]:
+    return read_each(pictures, lambda picture: picture.encoded(bit_depth), skipped)

@@ -1,0 +1,240 @@
+"""The loop over folds: split, fit, decide, score and report, the same for every method."""
+
+import contextlib
+import dataclasses
+import gc
+import hashlib
+import shutil
+import time
+import zlib
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from leukemia_tf.catalogue.catalogue import Catalogue, load_catalogue
+from leukemia_tf.catalogue.splits import Fold, make_folds, split_table, split_warnings
+from leukemia_tf.errors import UserError
+from leukemia_tf.evaluation.audit import audit
+from leukemia_tf.evaluation.metrics import score
+from leukemia_tf.experiment import dataset, gallery, members, provenance
+from leukemia_tf.experiment.model import Model
+from leukemia_tf.methods import hardware
+from leukemia_tf.methods.contract import Context
+from leukemia_tf.methods.decision import Decision
+from leukemia_tf.methods.registry import new_method
+from leukemia_tf.methods.training import CHECKPOINT
+from leukemia_tf.records.image_set import ImageSet
+from leukemia_tf.reports.pictures import write_pictures
+from leukemia_tf.reports.run_report import write_report
+from leukemia_tf.runs import output
+from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.predictions import predictions_table
+from leukemia_tf.runs.request import Request
+from leukemia_tf.runs.tables import read_csv, write_csv, write_json
+from leukemia_tf.serving.saved_model import write_saved_model
+
+# Where the files are and how the work is spread do not make a run another one.
+_INCIDENTAL_FLAGS = ("images", "labels", "skip_bad", "beam_pipeline_options", "strategy", "name")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Experiment:
+    request: Request
+    catalogue: Catalogue
+    images: ImageSet
+    positive_class: str
+    out: Path
+    members: list[Run]
+    parent: Run | None
+
+    def context(self, fold: Fold) -> Context:
+        seeds = np.random.SeedSequence([self.request.recipe.seed, zlib.crc32(fold.name.encode())])
+        return Context(
+            fold=fold.name,
+            seed=int(seeds.generate_state(1)[0] >> 1),
+            folder=self.out / "folds" / fold.name,
+            protocol=self.request.split.protocol,
+            members=tuple(members.of_fold(run, fold.name) for run in self.members),
+            start=Model.load(self.parent).method if self.parent else None,
+            strategy=self.request.options.strategy,
+        )
+
+    def table(self, rows: np.ndarray, answers: pd.DataFrame, fold: Fold) -> pd.DataFrame:
+        return predictions_table(
+            self.catalogue.table.iloc[rows],
+            answers,
+            fold=fold.name,
+            level=self.level,
+            protocol=self.request.split.protocol,
+        )
+
+    @property
+    def level(self) -> str:
+        return _level(self.request, self.catalogue)
+
+
+def run_experiment(
+    request: Request, out: Path, members_dir: Path, light: bool = False, synthetic: bool = False
+) -> None:
+    """Fills `out` with a run. Whatever is already finished there is kept."""
+    chief = hardware.is_chief(hardware.distribution(request.options.strategy))
+    with output.locked(out, request.data.images) if chief else contextlib.nullcontext():
+        catalogue = load_catalogue(request.data)
+        folds = _checked_folds(request, catalogue)
+        splits = split_table(catalogue, folds)
+        info = _info(request, catalogue, folds, splits) | {"synthetic": synthetic}
+        parent = provenance.parent(request.recipe.init_from, catalogue, folds)
+        if not light:
+            print("\n".join([dataset.describe(catalogue), *info["warnings"]]), flush=True)
+        if chief:
+            output.start(out, info, _identity)
+            if (out / output.COMPLETE).exists() and (light or (out / "report.html").exists()):
+                return
+            write_csv(splits, out / "splits.csv")
+            if not light and not (out / "audit.json").exists():
+                _write_audit(catalogue, out)
+
+        def train_member(member: Request, folder: Path) -> None:
+            run_experiment(member, folder, members_dir, light=True, synthetic=synthetic)
+
+        experiment = _Experiment(
+            request,
+            catalogue,
+            dataset.image_set(catalogue),
+            info["positive_class"],
+            out,
+            members.runs(request, info, members_dir, train_member),
+            parent,
+        )
+        model = None
+        for fold in folds:
+            if not (out / "folds" / fold.name / output.COMPLETE).exists():
+                model = None
+                _free_memory(light)
+                model = _run_fold(experiment, fold, chief)
+        if chief:
+            _finish(experiment, Run.open(out), model, light)
+
+
+def _checked_folds(request: Request, catalogue: Catalogue) -> list[Fold]:
+    if len(catalogue.classes) < 2:
+        raise UserError(
+            f"{catalogue.root}: training needs two or more classes, and all "
+            f"{len(catalogue.table):,} images are {catalogue.classes[0]}."
+        )
+    return make_folds(catalogue, request.split)
+
+
+def _level(request: Request, catalogue: Catalogue) -> str:
+    return "image-level" if request.split.protocol == "paper" else catalogue.level
+
+
+def _info(
+    request: Request, catalogue: Catalogue, folds: list[Fold], splits: pd.DataFrame
+) -> dict[str, Any]:
+    classes = catalogue.classes
+    positive = dataset.positive_class(
+        request.options.positive_class, catalogue.positive_class, classes
+    )
+    if request.recipe.target_sensitivity and not (positive and len(classes) == 2):
+        raise UserError(
+            "--target_sensitivity needs two classes, and --positive_class to name the disease. "
+            f"The classes are {', '.join(classes)}."
+        )
+    return {
+        "kind": "train",
+        "flags": request.flags,
+        "classes": list(classes),
+        "positive_class": positive,
+        "protocol": request.split.protocol,
+        "level": _level(request, catalogue),
+        "folds": [fold.name for fold in folds],
+        "data_fingerprint": catalogue.fingerprint,
+        "split_fingerprint": hashlib.sha256(splits.to_csv(index=False).encode()).hexdigest(),
+        "notes": catalogue.notes,
+        "warnings": split_warnings(catalogue, folds),
+        "left_out": catalogue.left_out,
+    }
+
+
+def _identity(info: dict[str, Any]) -> dict[str, Any]:
+    flags = {f"--{k}": value for k, value in info["flags"].items() if k not in _INCIDENTAL_FLAGS}
+    return flags | {
+        "images and labels": info["data_fingerprint"][:12],
+        "split": info["split_fingerprint"][:12],
+    }
+
+
+def _write_audit(catalogue: Catalogue, out: Path) -> None:
+    result = audit(catalogue)
+    write_json(result, out / "audit.json")
+    for finding in result["findings"]:
+        if finding["severity"] == "alarm":
+            print(f"Audit: {finding['text']}", flush=True)
+
+
+def _free_memory(light: bool) -> None:
+    """Graphs of the last fold's model sit in reference cycles, and would pile up."""
+    keras.backend.clear_session(free_memory=False)
+    if not light:
+        gc.collect()
+
+
+def _run_fold(experiment: _Experiment, fold: Fold, chief: bool) -> Model | None:
+    started = time.monotonic()
+    recipe, catalogue = experiment.request.recipe, experiment.catalogue
+    context = experiment.context(fold)
+    folder = context.folder
+    folder.mkdir(parents=True, exist_ok=True)
+    train, validation = map(experiment.images.take, (fold.train, fold.validation))
+
+    method = new_method(recipe, catalogue.classes)
+    fit = method.fit(train, validation, context)
+    if not chief:
+        return None
+    scores = method.predict(validation)
+    decision = Decision.fit(method, train, validation, scores, experiment.positive_class)
+    model = Model(method, decision)
+    shutil.rmtree(folder / "model", ignore_errors=True)
+    model.save(folder)
+    provenance.save(catalogue, fold, folder, experiment.parent)
+
+    answers = decision.answers(scores, validation)
+    write_csv(experiment.table(fold.validation, answers, fold), folder / "validation.csv")
+    if len(fold.test):
+        answers = model.answer(experiment.images.take(fold.test))
+        write_csv(experiment.table(fold.test, answers, fold), folder / "predictions.csv")
+    write_json(
+        dataclasses.asdict(fit) | {"seconds": time.monotonic() - started}, folder / "fit.json"
+    )
+    (folder / output.COMPLETE).touch()
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+    return model
+
+
+def _finish(experiment: _Experiment, run: Run, last: Model | None, light: bool) -> None:
+    def model_of(fold: str) -> Model:
+        return last if last and fold == run.folds[-1] else Model.load(run, fold)
+
+    tested = [run.fold_dir(name) / "predictions.csv" for name in run.folds]
+    parts = [read_csv(path) for path in tested if path.exists()]
+    predictions = None
+    if parts:
+        predictions = pd.concat(parts).sort_values("image", kind="stable", ignore_index=True)
+        write_csv(predictions, run.path / "predictions.csv")
+        metrics = score(predictions, run.classes, experiment.positive_class)
+        write_json(metrics, run.path / "metrics.json")
+    if not light:
+        pictures = gallery.augmentation(experiment.request.recipe, experiment.images)
+        if predictions is not None:
+            pictures += gallery.worst_errors(predictions, experiment.images, model_of)
+        write_pictures(run.path, pictures)
+        last = model_of(run.folds[-1])
+        served, target = last.method.serving_model(), run.path / "saved_model" / "1"
+        if served and not target.exists():
+            write_saved_model(served, last.decision, target)
+        write_report(run.path)
+    (run.path / output.COMPLETE).touch()

@@ -1,0 +1,76 @@
+"""The runs that an ensemble or a multilevel model combines."""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from leukemia_tf.errors import UserError
+from leukemia_tf.experiment.model import Model
+from leukemia_tf.methods.contract import Member
+from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.request import Request, resolve
+from leukemia_tf.runs.tables import read_json
+
+# A member written as BACKBONE+AUGMENT is this recipe, with the settings below taken from the whole.
+_MEMBER_RECIPE = "claro_single"
+_SHARED = (
+    "seed",
+    "image_size",
+    "framing",
+    "weights",
+    "epochs",
+    "batch_size",
+    "balance",
+    "precision",
+)
+
+
+def runs(
+    request: Request,
+    info: dict[str, Any],
+    folder: Path,
+    train: Callable[[Request, Path], None],
+) -> list[Run]:
+    """Opens the members that are run folders, and has `train` make the others under `folder`."""
+    recipe = request.recipe
+    if recipe.method not in ("ensemble", "multilevel"):
+        return []
+    existing = {
+        name: _checked(Run.open(Path(name).expanduser()), info)
+        for name in recipe.members
+        if "+" not in name or Path(name).expanduser().is_dir()
+    }
+    new = {name: _request(request, name) for name in recipe.members if name not in existing}
+    for name, member in new.items():
+        path = folder / re.sub(r"[^\w.+-]+", "_", name)
+        print(f"Member {name}: {path}", flush=True)
+        train(member, path)
+        existing[name] = Run.open(path)
+    return [existing[name] for name in recipe.members]
+
+
+def of_fold(run: Run, fold: str) -> Member:
+    history = read_json(run.fold_dir(fold) / "fit.json")["history"]
+    return Member(run.path.name, Model.load(run, fold).method, history)
+
+
+def _request(whole: Request, name: str) -> Request:
+    backbone, *augment = name.split("+")
+    shared = {key: whole.flags[key] for key in _SHARED}
+    recipe = resolve(_MEMBER_RECIPE, name=name, backbone=backbone, augment=augment, **shared).recipe
+    return dataclasses.replace(whole, recipe=recipe)
+
+
+def _checked(run: Run, info: dict[str, Any]) -> Run:
+    """A member that trained on other folds has seen this run's test images."""
+    if run.kind != "train" or not run.finished:
+        raise UserError(f"--members: {run.path} is not a finished training.")
+    for key, what in (("data_fingerprint", "images or labels"), ("split_fingerprint", "folds")):
+        if run.info.get(key) != info[key]:
+            raise UserError(
+                f"--members: {run.path} was trained on other {what}, so it may have seen this "
+                "run's test images. Train it with the same data flags, --split and --split_seed."
+            )
+    return run

@@ -1,0 +1,154 @@
+"""Classifies a folder of cells or of whole fields, with a run or with a TF Serving server."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from leukemia_tf.catalogue.listing import patient_of
+from leukemia_tf.catalogue.spec import DataSpec
+from leukemia_tf.errors import UserError
+from leukemia_tf.evaluation.differential import differential
+from leukemia_tf.experiment import api
+from leukemia_tf.experiment.inputs import Picture, encode, pictures_of, read_each
+from leukemia_tf.features.fields import annotate, crop_cell, find_white_cells
+from leukemia_tf.records.encoding import png_bytes
+from leukemia_tf.reports.pictures import write_pictures
+from leukemia_tf.reports.run_report import write_report
+from leukemia_tf.runs import output
+from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.predictions import answers_table, predictions_table, verdict
+from leukemia_tf.runs.tables import write_csv
+from leukemia_tf.serving.client import predict_remote
+
+if TYPE_CHECKING:
+    from leukemia_tf.experiment.gallery import Pictures
+    from leukemia_tf.experiment.model import Model
+
+# A report must stay small enough to open.
+PICTURES_SHOWN = 48
+_BOX = ["x0", "y0", "x1", "y1"]
+
+
+@dataclasses.dataclass
+class _Cells:
+    """Streams the cells to classify, and notes where each came from."""
+
+    data: DataSpec
+    fields: bool
+    rows: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    read: dict[str, Picture] = dataclasses.field(default_factory=dict)
+    skipped: list[dict[str, str]] = dataclasses.field(default_factory=list)
+
+    def encoded(self, pictures: list[Picture]) -> Iterator[bytes]:
+        skipped = self.skipped if self.data.skip_bad else None
+        if self.fields:
+            found = read_each(pictures, self._cut, skipped)
+        else:
+            whole = encode(pictures, self.data.bit_depth, skipped)
+            found = ((picture, [({}, data)]) for picture, data in whole)
+        for picture, cells in found:
+            self.read[picture.name] = picture
+            for box, data in cells:
+                self.rows.append(self.about(picture.name) | box)
+                yield data
+
+    def about(self, image: str) -> dict[str, Any]:
+        pattern = self.data.patient_pattern
+        return {"image": image, "patient": patient_of(pattern, image) if pattern else ""}
+
+    def _cut(self, picture: Picture) -> list[tuple[dict[str, int], bytes]]:
+        pixels = picture.pixels(self.data.bit_depth)
+        return [
+            (dict(zip(_BOX, box.tolist(), strict=True)), png_bytes(crop_cell(pixels, box)))
+            for box in find_white_cells(pixels)
+        ]
+
+    def pixels(self, image: str) -> np.ndarray:
+        return self.read[image].pixels(self.data.bit_depth)
+
+    def cell(self, row: pd.Series) -> np.ndarray:
+        pixels = self.pixels(row["image"])
+        return crop_cell(pixels, row[_BOX].to_numpy(int)) if self.fields else pixels
+
+
+def predict(
+    data: DataSpec,
+    out: Path,
+    run: str = "",
+    server: str = "",
+    fields: bool = False,
+    explain: bool = False,
+) -> pd.DataFrame:
+    """Writes predictions.csv and report.html, and for fields counts.csv."""
+    if explain and not run:
+        raise UserError("--explain needs the model itself: give --run.")
+    opened = Run.open(run) if run else None
+    pictures = pictures_of(data.images)
+    with output.locked(out, data.images):
+        flags = dataclasses.asdict(data) | {"fields": fields, "explain": explain, "server": server}
+        output.check_derived(out, opened, "predict", flags)
+        model = api.load(run) if run and (explain or not server) else None
+        answer: Callable[[Iterable[bytes]], pd.DataFrame]
+        answer = model.answer_encoded if model and not server else _remote(server, opened)
+        cells = _Cells(data, fields)
+        answers = answer(cells.encoded(pictures))
+        classes = [name[2:] for name in answers if name.startswith("p_")]
+
+        about = pd.DataFrame(cells.rows, columns=["image", "patient", *_BOX * fields])
+        marks = {key: opened.info[key] for key in ("level", "protocol")} if opened else {}
+        predictions = predictions_table(about, answers, **marks)
+        output.start_derived(out, opened, "predict", flags, classes=classes, left_out=cells.skipped)
+        write_csv(predictions, out / "predictions.csv")
+        shown: Pictures = []
+        if fields:
+            every_field = pd.DataFrame(map(cells.about, cells.read))
+            write_csv(differential(predictions, classes, every_field), out / "counts.csv")
+            shown += _annotated(cells, predictions)
+        if model and explain:
+            shown += _explained(model, cells, predictions)
+        write_pictures(out, shown)
+        write_report(out)
+        (out / output.COMPLETE).touch()
+    return predictions
+
+
+def _remote(server: str, run: Run | None) -> Callable[[Iterable[bytes]], pd.DataFrame]:
+    def answer(images: Iterable[bytes]) -> pd.DataFrame:
+        reply = predict_remote(server, images)
+        classes = tuple(reply.classes) or (run.classes if run else ())
+        if run and classes != run.classes:
+            raise UserError(
+                f"{server} serves the classes {', '.join(classes)}, and {run.path} has "
+                f"{', '.join(run.classes)}."
+            )
+        probabilities = np.reshape(reply.probabilities, (len(reply.labels), len(classes)))
+        return answers_table(classes, probabilities, reply.labels, reply.reasons)
+
+    return answer
+
+
+def _annotated(cells: _Cells, predictions: pd.DataFrame) -> Pictures:
+    pictures = []
+    for image in list(cells.read)[:PICTURES_SHOWN]:
+        rows = predictions[predictions["image"] == image]
+        boxes, flagged = rows[_BOX].to_numpy(int), rows["review"].to_numpy(bool)
+        drawn = annotate(cells.pixels(image), boxes, list(rows["predicted"]), flagged)
+        pictures.append(("fields", drawn, f"{image}: {len(rows)} white cells"))
+    return pictures
+
+
+def _explained(model: Model, cells: _Cells, predictions: pd.DataFrame) -> Pictures:
+    """The cells that need review come first."""
+    rows = predictions.sort_values("review", ascending=False, kind="stable").head(PICTURES_SHOWN)
+    chosen = [row for _, row in rows.iterrows()]
+    drawn = model.explain([cells.cell(row) for row in chosen])
+    return [
+        ("explanations", picture, f"{row['image']}: {verdict(row)}")
+        for row, picture in zip(chosen, drawn, strict=True)
+    ]

@@ -1,0 +1,145 @@
+"""Turns any method's scores into calibrated probabilities, a label and `review`.
+
+`Decision.decide` is written in TensorFlow once: Python calls it eagerly and the SavedModel holds it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from scipy import special
+
+from leukemia_tf.errors import UserError
+from leukemia_tf.methods.calibration import fit_temperature, fit_threshold
+from leukemia_tf.methods.contract import Method, Scores
+from leukemia_tf.methods.novelty import Novelty
+from leukemia_tf.records.cell_framing import shows_cell
+from leukemia_tf.records.image_set import ImageSet
+from leukemia_tf.runs.predictions import answers_table
+from leukemia_tf.runs.tables import read_json, write_json
+from leukemia_tf.storage import atomic
+
+UNCERTAIN = "uncertain"
+UNLIKE = "unlike the training images"
+NO_CELL = f"{UNLIKE}: no stained white cell"
+_REFERENCES = 320
+_NUMBERS = ("temperature", "threshold", "positive_class", "review_below", "expects_cell")
+
+
+@dataclasses.dataclass(frozen=True)
+class Decision:
+    """Fitted on the training part and the inner validation part, never on the test part.
+
+    Attributes:
+        threshold: if not None, the probability from which the label is `positive_class`.
+        expects_cell: whether the training images pass `shows_cell`, so that others must too.
+    """
+
+    classes: tuple[str, ...]
+    temperature: float
+    threshold: float | None
+    positive_class: str
+    review_below: float
+    expects_cell: bool
+    novelty: Novelty
+
+    @classmethod
+    def fit(
+        cls, method: Method, train: ImageSet, validation: ImageSet, scores: Scores, positive: str
+    ) -> Decision:
+        """`scores` are the method's for `validation`."""
+        handled = scores.problems == ""
+        logits, targets = scores.logits[handled].astype(float), validation.targets[handled]
+        temperature = fit_temperature(logits, targets)
+        threshold = None
+        if sensitivity := method.recipe.target_sensitivity:
+            column = method.classes.index(positive)
+            if column not in targets:
+                raise UserError(
+                    f"--target_sensitivity: inner validation holds no {positive} image to set the "
+                    "threshold on. More patients of that class are needed."
+                )
+            diseased = special.softmax(logits[targets == column] / temperature, axis=1)
+            threshold = fit_threshold(diseased[:, column], sensitivity)
+
+        sample = train.take(_spread_over_classes(train.targets, _REFERENCES))
+        known = method.predict(sample)
+        return cls(
+            classes=method.classes,
+            temperature=temperature,
+            threshold=threshold,
+            positive_class=positive,
+            review_below=method.recipe.review_below,
+            expects_cell=bool(_show_cells(sample).mean() >= 0.98),
+            novelty=Novelty.fit(known.embedding[known.problems == ""], scores.embedding[handled]),
+        )
+
+    def admits(self, pixels: tf.Tensor) -> tf.Tensor:
+        return shows_cell(pixels) if self.expects_cell else tf.constant(True)
+
+    def decide(
+        self, logits: tf.Tensor, embedding: tf.Tensor, admitted: tf.Tensor, problems: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
+        """An image with a problem gets equal probabilities, no label, and that problem as reason."""
+        failed = tf.not_equal(problems, "")
+        probabilities = tf.nn.softmax(tf.where(failed[:, None], 0.0, logits / self.temperature))
+        chosen = tf.argmax(probabilities, -1, tf.int32)
+        if self.threshold is not None:
+            column = self.classes.index(self.positive_class)
+            chosen = tf.where(probabilities[:, column] >= self.threshold, column, 1 - column)
+        confidence = tf.gather(probabilities, chosen, batch_dims=1)
+        reason = tf.where(confidence >= self.review_below, "", UNCERTAIN)
+        reason = tf.where(self.novelty.distance(embedding) <= self.novelty.limit, reason, UNLIKE)
+        reason = tf.where(failed, problems, tf.where(admitted, reason, NO_CELL))
+        return {
+            "probabilities": probabilities,
+            "label": tf.where(failed, "", tf.gather(self.classes, chosen)),
+            "review": tf.cast(tf.not_equal(reason, ""), tf.int32),
+            "reason": reason,
+        }
+
+    def answers(self, scores: Scores, images: ImageSet) -> pd.DataFrame:
+        admitted = _show_cells(images) if self.expects_cell else np.ones(len(images), bool)
+        outputs = self.decide(
+            tf.constant(scores.logits, tf.float32),
+            scores.embedding,
+            admitted,
+            tf.constant(list(scores.problems), tf.string),
+        )
+        label, reason = (
+            [text.decode() for text in outputs[key].numpy()] for key in ("label", "reason")
+        )
+        return answers_table(self.classes, outputs["probabilities"].numpy(), label, reason)
+
+    def save(self, folder: Path) -> None:
+        write_json({name: getattr(self, name) for name in _NUMBERS}, folder / "decision.json")
+        with atomic(folder / "novelty.npz") as draft:
+            np.savez(draft, **dataclasses.asdict(self.novelty))
+
+    @classmethod
+    def load(cls, folder: Path, classes: tuple[str, ...]) -> Decision:
+        numbers = read_json(folder / "decision.json")
+        try:
+            with np.load(folder / "novelty.npz", allow_pickle=False) as arrays:
+                return cls(classes=classes, novelty=Novelty(**arrays), **numbers)
+        except (OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile) as error:
+            raise UserError(
+                f"{folder}: decision.json or novelty.npz is damaged: {error}"
+            ) from error
+
+
+def _show_cells(images: ImageSet) -> np.ndarray:
+    verdicts = images.mapped("shows-cell-1", shows_cell).batch(4096)
+    return np.concatenate(list(verdicts.as_numpy_iterator()))[:, 0] > 0
+
+
+def _spread_over_classes(targets: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` rows, taken from each class in turn, so that rare classes are known too."""
+    order = np.random.default_rng(0).permutation(len(targets))
+    turn = pd.Series(targets[order]).groupby(targets[order]).cumcount().to_numpy()
+    return np.sort(order[np.argsort(turn, kind="stable")[:count]])
