@@ -33,7 +33,7 @@ def score(
     answers, resamples = Answers.of(predictions, classes), Resamples(predictions["group"])
     patients = pool_patients(predictions, classes)
     sources = _parts(predictions, "source")
-    metrics = summarise(predictions, classes, positive_class) | {
+    metrics: dict[str, Any] = summarise(predictions, classes, positive_class) | {
         "level": predictions["level"].iloc[0],
         "protocol": predictions["protocol"].iloc[0],
         "classes": list(classes),

@@ -43,7 +43,11 @@ _BALANCE = {
 
 def methods_paragraph(run: Run, images: pd.DataFrame, trained_by_epoch: bool) -> str:
     """`images` holds a row for each image of the run, with its label, patient and source."""
-    flags = {k: ", ".join(v) if isinstance(v, list) else v for k, v in run.flags.items()}
+    if run.served:
+        return f"{_data(run, images)} The answers came from TF Serving at {run.info['run']}."
+    flags: dict[str, Any] = {
+        k: ", ".join(v) if isinstance(v, list) else v for k, v in run.flags.items()
+    }
     starts = {"none": "random weights", "imagenet": "its pretrained weights"}
     flags["start"] = starts.get(flags["weights"], f"the weights in {flags['weights']}")
     sentences = [_data(run, images), f"The model was {_MODELS[flags['method']].format(**flags)}."]

@@ -13,6 +13,9 @@ def next_steps(run: Run, subject: str = "") -> dict[str, str]:
 
     A page about several runs names the one that it means in `subject`.
     """
+    if run.served:
+        flags = (f"--server={run.info['run']}", "--images=NEW_IMAGES", "--out=NEW_FOLDER")
+        return {"Classify more images": _command("predict", *flags)}
     model = Path(run.path if run.kind == "train" else run.info["run"]).absolute()
 
     def use(tool: str, *flags: str) -> str:

@@ -50,7 +50,7 @@ def write_report(folder: Path) -> Path:
     return write_page(
         "run.html",
         run.path / "report.html",
-        title=f"{_TITLES[run.kind]}: {run.flags['name']}",
+        title=f"{_TITLES[run.kind]}: {run.info['run'] if run.served else run.flags['name']}",
         info=run.info,
         marks=caveats.marks([run]),
         verdict=verdict,

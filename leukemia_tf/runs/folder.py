@@ -60,6 +60,11 @@ class Run:
         return self.kind == "evaluate" or (self.kind == "train" and self.flags["split"] != "none")
 
     @property
+    def served(self) -> bool:
+        """Whether the answers came from `predict --server`, which does not know the recipe."""
+        return "method" not in self.flags
+
+    @property
     def model_dir(self) -> Path:
         """The folder of the last fold, whose model is the run's model."""
         if not self.folds:

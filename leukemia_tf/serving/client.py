@@ -91,7 +91,7 @@ def _post(
     session: requests.Session, endpoint: str, batch: list[bytes], timeout: float
 ) -> requests.Response:
     instances = [{"image_bytes": {"b64": base64.b64encode(data).decode()}} for data in batch]
-    body = {"signature_name": "serving_default", "instances": instances}
+    body: dict[str, Any] = {"signature_name": "serving_default", "instances": instances}
     try:
         reply = session.post(endpoint, json=body, timeout=timeout, allow_redirects=False)
     except requests.Timeout as error:

@@ -146,6 +146,13 @@ def test_predictions_on_fields_show_counts_and_cells_to_review(tmp_path, cells):
     assert ("1, 2, 3, 4 no answer undefined no cell found" in text) == bool(cells)
 
 
+def test_a_served_models_report_needs_no_recipe(tmp_path):
+    write_run(tmp_path, invented_predictions(["a", "b"]), kind="predict", folds=[])
+    served = {"run": "localhost:8501", "flags": {"images": "cells"}}
+    write_json(read_json(tmp_path / "run.json") | served, tmp_path / "run.json")
+    assert "leukemia-tf predict --server=localhost:8501" in text_of(write_report(tmp_path))
+
+
 def test_a_picture_outside_the_run_is_refused(tmp_path):
     run = write_run(tmp_path / "run", invented_predictions(["a", "b"]), {"split": "none"}, folds=[])
     (tmp_path / "private.jpg").write_bytes(b"private")
