@@ -50,6 +50,23 @@ def recall(folder):
         print(f"  {name}: found {(sets[chosen] == sets[len(paths) :]).sum()} of {len(chosen)}")
 
 
+def lookalikes(folder):
+    """False links at C-NMC's full size, made harder: all cells get one area and one brightness."""
+    cells = {path.read_bytes(): path for path in find_images(folder) if "UID_" in path.name}
+    signatures, patients = [], []
+    for path in cells.values():
+        grey = read_image(path).mean(axis=2)
+        inside = grey > 0
+        even = Image.fromarray(np.clip(grey * 50 / grey[inside].mean(), 0, 255).astype(np.uint8))
+        half = np.sqrt(inside.sum() / 25_000) * 225
+        even = even.transform(even.size, Image.EXTENT, [225 - half] * 2 + [225 + half] * 2, 2)
+        for angle in np.arange(0, 90, 1.5):
+            signatures.append(signature(np.array(even.rotate(angle, 2).convert("RGB"))))
+            patients.append(path.name.upper().split("_")[1])
+    first, second = np.array(patients)[find_copies(np.array(signatures))[:, :2].T]
+    print(f"  {len(patients):,} look-alikes: {(first != second).sum()} links between patients")
+
+
 def scaling(count):
     """On random smooth signatures, one in a hundred of them a turned and noisy copy."""
     rng = np.random.default_rng(0)
@@ -70,6 +87,8 @@ def scaling(count):
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         recall(Path(name))
+        if any(Path(name).rglob("UID_*")):
+            lookalikes(Path(name))
     if not sys.argv[1:]:
         for size in (17_000, 170_000):
             scaling(size)

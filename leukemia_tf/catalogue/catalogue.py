@@ -19,7 +19,7 @@ from leukemia_tf.errors import UserError
 
 __all__ = ["Catalogue", "load_catalogue", "patient_of"]
 
-_COPIES_CACHE = "copies-1"  # Renamed whenever the search changes.
+_COPIES_CACHE = "copies-2"  # Renamed whenever the search changes.
 _ENTRY_COLUMNS = ("image", "label", "patient", "source", "official", "file", "parent")
 _FACT_COLUMNS = ("hash", "file_hash", "width", "height", "format", "file_size")
 

@@ -14,10 +14,10 @@ FREQUENCIES = 10
 
 # Correlations that copies reach and distinct cells do not: docs/audit.md has the measurements.
 _WHOLE_FROM = 0.88
-_CENTRE_FROM = 0.8
-_TEXTURE_FROM = 0.62
+_CENTRE_FROM = 0.85
+_TEXTURE_FROM = 0.6
 _BRIGHTNESS_WITHIN = 2.0
-_SPARSE_BELOW = 0.4
+_SPARSE_BELOW = 0.85  # The share of the picture that has any detail.
 
 
 def signature(pixels: np.ndarray) -> np.ndarray:
@@ -78,8 +78,8 @@ def same_picture(first: np.ndarray, second: np.ndarray, turns: np.ndarray) -> np
     alike = (agreement(0, evened) >= _WHOLE_FROM) & (agreement(1, evened) >= _CENTRE_FROM)
     sparse = (energy[:, :, 0] > 1).mean(axis=(0, 2, 3)) < _SPARSE_BELOW
     brightness = np.abs(first.mean(axis=(2, 3)) - second.mean(axis=(2, 3))).max(axis=1)
-    # Dividing by the energy itself mutes the outline, and leaves the chromatin.
-    texture = agreement(1, 1 / (energy + 1)) >= _TEXTURE_FROM
+    # Muting every strong edge of either picture removes the outline, and leaves the chromatin.
+    texture = agreement(1, 1 / (1 + (energy.max(axis=0) / 8) ** 2)) >= _TEXTURE_FROM
     return alike & (~sparse | (texture & (brightness <= _BRIGHTNESS_WITHIN)))
 
 
