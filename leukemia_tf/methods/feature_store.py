@@ -1,0 +1,81 @@
+"""A frozen network's outputs, computed once for each image and kept on disk."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from leukemia_tf.records.feed import Feed
+from leukemia_tf.records.framing import Framing
+from leukemia_tf.records.image_set import ImageSet
+from leukemia_tf.storage import atomic
+
+_BATCH_SIZE = 16
+
+
+def extractor(network: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
+    """`network` as a graph on uint8 frames."""
+    return tf.function(
+        lambda frames: network(tf.cast(frames, tf.float32), training=False),
+        input_signature=[tf.TensorSpec(network.input_shape, tf.uint8)],
+        autograph=False,
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureStore:
+    """A file an image, named by its content, that holds the features of each of its frames.
+
+    Attributes:
+        folder: used for one network and one framing only.
+        extract: frames to features. It is not called for an image that the folder holds.
+    """
+
+    folder: Path
+    framing: Framing
+    extract: Callable[[tf.Tensor], tf.Tensor]
+
+    def tiles(self, images: ImageSet) -> tf.data.Dataset:
+        """Each image's (tiles, ...) features, in order."""
+        paths, shape = self._filled(images)
+        return tf.data.Dataset.from_tensor_slices(paths).map(functools.partial(_read, shape=shape))
+
+    def feed(self, images: ImageSet) -> Feed:
+        """A field shows another of its cells in each epoch, as in `image_feed`."""
+        paths, shape = self._filled(images)
+
+        def batches(rows: np.ndarray, batch_size: int, seed: int | None) -> tf.data.Dataset:
+            base = tf.constant(seed or 0, tf.int64)
+
+            def read(path: tf.Tensor) -> tf.Tensor:
+                tiles = _read(path, shape)
+                return tiles[base % tf.shape(tiles, tf.int64)[0]]
+
+            return tf.data.Dataset.from_tensor_slices(paths[rows]).map(read).batch(batch_size)
+
+        return Feed(images.targets, batches)
+
+    def _filled(self, images: ImageSet) -> tuple[np.ndarray, tuple[int, ...]]:
+        """Each image's file, and the shape of a frame's features."""
+        paths = np.array([f"{self.folder}/{key}" for key in images.keys], dtype=object)
+        missing = {path: row for row, path in enumerate(paths) if not os.path.exists(path)}
+        if missing:
+            targets = iter(missing)
+            frames = images.take(list(missing.values())).tiles(self.framing)
+            with tqdm(total=len(missing), desc="Features", unit="image", delay=2) as progress:
+                for tiles in frames.ragged_batch(_BATCH_SIZE).prefetch(2):
+                    for features in tf.split(self.extract(tiles.values), tiles.row_lengths()):
+                        with atomic(Path(next(targets))) as draft:
+                            draft.write_bytes(tf.io.serialize_tensor(features).numpy())
+                        progress.update()
+        return paths, tuple(tf.io.parse_tensor(tf.io.read_file(paths[0]), tf.float32).shape[1:])
+
+
+def _read(path: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
+    return tf.ensure_shape(tf.io.parse_tensor(tf.io.read_file(path), tf.float32), (None, *shape))
