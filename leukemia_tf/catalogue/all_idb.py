@@ -15,11 +15,10 @@ CROP_SIDE = 257
 _LABELS = {"0": "HBS", "1": "ALL"}
 _NAME = r"Im\d+_([01])"
 
-# Cells are proposed at one eighth of the size, then confirmed at full size.
+# Places are proposed at one eighth of the size, and the best few are confirmed at full size.
 _SHRINK = 8
-_PROPOSALS = 3
-_PROPOSED_FROM = 0.7
-_CONFIRMED_FROM = 0.9
+_PROPOSALS = 6
+_CONFIRMED_FROM = 0.7
 
 
 def read_fields(tree: Tree, config: str = "") -> Listing:
@@ -95,26 +94,30 @@ def _grey(data: bytes) -> np.ndarray:
 
 
 def _search(cells: list[np.ndarray], fields: list[bytes]) -> np.ndarray:
-    # The middle of each cell's picture, in case it was padded at a field's edge.
-    patches = [
-        cell[len(cell) // 8 : -len(cell) // 8, cell.shape[1] // 8 : -cell.shape[1] // 8]
-        for cell in cells
-    ]
-    usable = [
-        at
-        for at, patch in enumerate(patches)
-        if min(patch.shape) >= 4 * _SHRINK and patch.std() > 1
-    ]
-    small = {at: _shrunk(patches[at]) for at in usable}
-    found = np.zeros((len(cells), len(fields)), bool)
-    for column, data in enumerate(tqdm(fields, "Locating ALL-IDB2 cells", delay=2, leave=False)):
-        field = _grey(data)
-        fitting = [at for at in usable if np.less_equal(patches[at].shape, field.shape).all()]
+    patches = [_middle(cell) for cell in cells]
+    small = {at: _shrunk(patch) for at, patch in enumerate(patches) if min(patch.shape) >= 32}
+    scores = np.zeros((len(cells), len(fields)))
+    places = {}
+    progress = tqdm(fields, "Locating ALL-IDB cells", delay=1, leave=False, disable=None)
+    for column, field in enumerate(map(_grey, progress)):
+        fitting = [at for at in small if np.less_equal(patches[at].shape, field.shape).all()]
         small_field = _shrunk(field) if fitting else field
         for at in fitting:
-            scores = cv2.matchTemplate(small_field, small[at], cv2.TM_CCOEFF_NORMED)
-            found[at, column] = _confirmed(field, patches[at], scores)
+            match = cv2.matchTemplate(small_field, small[at], cv2.TM_CCOEFF_NORMED)
+            _, scores[at, column], _, places[at, column] = cv2.minMaxLoc(match)
+
+    proposed = (scores > 0) & ((-scores).argsort(axis=1).argsort(axis=1) < _PROPOSALS)
+    found = np.zeros_like(proposed)
+    for column, field in enumerate(map(_grey, fields)):
+        for at in np.flatnonzero(proposed[:, column]).tolist():
+            found[at, column] = _confirmed(field, patches[at], *places[at, column])
     return found
+
+
+def _middle(cell: np.ndarray) -> np.ndarray:
+    """Without the rim, which may be padding at a field's edge."""
+    top, left = (side // 8 for side in cell.shape)
+    return cell[top : len(cell) - top, left : cell.shape[1] - left]
 
 
 def _shrunk(grey: np.ndarray) -> np.ndarray:
@@ -123,20 +126,13 @@ def _shrunk(grey: np.ndarray) -> np.ndarray:
     return cv2.blur(cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA), (2, 2))
 
 
-def _confirmed(field: np.ndarray, patch: np.ndarray, scores: np.ndarray) -> bool:
+def _confirmed(field: np.ndarray, patch: np.ndarray, x: int, y: int) -> bool:
     """Any round dark cell matches another's outline; only the same one matches its texture."""
-    for _ in range(_PROPOSALS):
-        _, score, _, (x, y) = cv2.minMaxLoc(scores)
-        if score < _PROPOSED_FROM:
-            return False
-        scores[max(y - 2, 0) : y + 3, max(x - 2, 0) : x + 3] = 0
-        top, left = max(y - 2, 0) * _SHRINK, max(x - 2, 0) * _SHRINK
-        height, width = (side + 4 * _SHRINK for side in patch.shape)
-        window = field[top : top + height, left : left + width]
-        match = cv2.matchTemplate(_texture(window), _texture(patch), cv2.TM_CCOEFF_NORMED)
-        if match.max() >= _CONFIRMED_FROM:
-            return True
-    return False
+    top, left = max(y - 2, 0) * _SHRINK, max(x - 2, 0) * _SHRINK
+    height, width = (side + 4 * _SHRINK for side in patch.shape)
+    window = field[top : top + height, left : left + width]
+    match = cv2.matchTemplate(_texture(window), _texture(patch), cv2.TM_CCOEFF_NORMED)
+    return bool(patch.std() > 1 and match.max() >= _CONFIRMED_FROM)
 
 
 def _texture(grey: np.ndarray) -> np.ndarray:

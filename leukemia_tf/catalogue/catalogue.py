@@ -165,16 +165,11 @@ def _group_notes(table: pd.DataFrame) -> list[str]:
     unnamed = int((table.patient == "").sum())
     if 0 < unnamed < len(table):
         notes.append(f"{unnamed:,} images have no patient, so scores are image-level.")
-    if copied := groups.members(table.picture):
-        notes.append(
-            f"Sets of copies: {len(copied):,}. The largest has "
-            f"{len(copied[0]):,} images: {some(table.image[copied[0]], 3)}."
-        )
     if joined := groups.members(table.group):
         largest = table.iloc[joined[0]]
         patients = sorted(set(largest.patient) - {""})
         notes.append(
-            f"{table.group.nunique():,} split groups. The largest has {len(largest):,} images"
-            + (f", of patient {some(patients)}." if patients else ".")
+            f"{table.group.nunique():,} split groups. The largest has {len(largest):,} images: "
+            + (f"patient {some(patients)}." if patients else f"{some(largest.image, 3)}.")
         )
     return notes

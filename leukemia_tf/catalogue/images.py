@@ -8,7 +8,7 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from leukemia_tf.catalogue import samples, tiff
 from leukemia_tf.errors import UserError
@@ -66,7 +66,7 @@ def decode_image(data: bytes, name: str, bit_depth: int = 0) -> np.ndarray:
         raise UnreadableImage(name, f"the file is truncated or damaged ({error})") from error
 
 
-def open_header(data: bytes) -> Image.Image:
+def open_header(data: bytes) -> ImageFile.ImageFile:
     """Pillow's view of anything but a TIFF, with no pixel decoded yet."""
     return Image.open(io.BytesIO(data), formats=_PILLOW_FORMATS)
 
@@ -79,12 +79,24 @@ def file_format(data: bytes) -> str:
 def _decode_with_pillow(data: bytes, bit_depth: int) -> np.ndarray:
     image = open_header(data)
     samples.check_size(*image.size)
+    _check_whole(image, data)
     if image.format == "PNG" and data[24] == 16:  # Pillow would keep only the high bytes.
         pixels = samples.to_8_bits(samples.drop_alpha(imagecodecs.png_decode(data)), bit_depth)
     else:
         image.info.pop("transparency", None)
         pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
     return samples.upright_rgb(pixels, _exif_orientation(image))
+
+
+def _check_whole(image: ImageFile.ImageFile, data: bytes) -> None:
+    """Pillow would decode a half-copied JPEG that ends in zeros, and a PNG with flipped bits."""
+    if image.format == "PNG":
+        open_header(data).verify()
+    # Opening stops at the picture's own data, past any thumbnail and its end marker.
+    elif (
+        image.format in ("JPEG", "MPO") and image.fp and data.find(b"\xff\xd9", image.fp.tell()) < 0
+    ):
+        raise ValueError("the JPEG has no end marker")
 
 
 def _exif_orientation(image: Image.Image) -> int:

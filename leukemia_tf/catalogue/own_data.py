@@ -3,7 +3,7 @@
 import collections
 import re
 import unicodedata
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from leukemia_tf.catalogue.listing import Entry, Listing, Tree
 from leukemia_tf.catalogue.public_sets import CNMC_NAME
@@ -84,13 +84,15 @@ def _refuse_other_layouts(tree: Tree, depth: int) -> None:
 
 
 def _masks(images: list[str]) -> list[str]:
+    """Images named after another, with a word like `mask` or as a PNG beside it."""
+    marker = re.compile(r"(?:^|(?<=/))masks?/|[_ .-](?:mask|seg|gt)(?=\.\w+$)", re.IGNORECASE)
+    marked = [name for name in images if marker.search(name)]
+    names = {PurePosixPath(name).stem for name in set(images) - set(marked)} if marked else set()
+    named = [name for name in marked if PurePosixPath(marker.sub("", name)).stem in names]
     stems = collections.Counter(name.rpartition(".")[0] for name in images)
-    named = re.compile(r"(^|/)masks?/|[_ .-](mask|seg|gt)\.\w+$", re.IGNORECASE)
     twins = [name for name in images if name.endswith(".png") and stems[name[:-4]] > 1]
     # A few twins are copies in another format, which the duplicate search deals with.
-    return [name for name in images if named.search(name)] or twins * (
-        len(twins) > 0.4 * len(images)
-    )
+    return twins if len(twins) > 0.4 * len(images) else named
 
 
 def read_labelled(tree: Tree, sheet: Path) -> Listing:
@@ -118,10 +120,10 @@ def read_labelled(tree: Tree, sheet: Path) -> Listing:
     listing.left_out |= {name: f"not in {sheet.name}" for name in tree.images if name not in first}
     for column in ("label", "patient", "source"):
         _refuse_near_twins(sheet, listing, column)
+    columns = ", ".join(["image", *(rows[0][1] if rows else ())]).replace("official", "split")
     listing.notes.append(
-        f"{sheet.name}: {len(rows):,} rows with the columns "
-        f"{', '.join(['image', *(rows[0][1] if rows else ())]).replace('official', 'split')} label "
-        f"{len(listing.entries):,} of the {len(tree.images):,} images."
+        f"{sheet.name}: its {len(rows):,} rows give labels to {len(listing.entries):,} of the "
+        f"{len(tree.images):,} images. Columns read: {columns}."
     )
     return listing
 
@@ -141,10 +143,11 @@ def _refuse_near_twins(where: Path, listing: Listing, column: str) -> None:
     """`ALL` and `all` would be two classes, and `p1` and `P1` would leak a patient."""
     spellings: dict[str, str] = {}
     for value in sorted({getattr(entry, column) for entry in listing.entries}):
-        other = spellings.setdefault(value.casefold(), value)
+        plain = unicodedata.normalize("NFKC", value).casefold().strip(". ")
+        other = spellings.setdefault(plain, value)
         if other != value:
             raise UserError(
-                f"{where}: the {column}s '{other}' and '{value}' differ only in case. Spell them "
+                f"{where}: the {column}s '{other}' and '{value}' are nearly the same. Spell them "
                 "alike if they are one, or rename one."
             )
 

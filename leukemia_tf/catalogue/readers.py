@@ -1,11 +1,12 @@
 """Every value of --dataset, and the reader behind it."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 from leukemia_tf.catalogue import all_idb, own_data, public_sets, scenarios
-from leukemia_tf.catalogue.images import find_files
+from leukemia_tf.catalogue.images import find_files, is_image
 from leukemia_tf.catalogue.listing import Listing, Tree, patient_of
 from leukemia_tf.catalogue.spec import DataSpec, some
 from leukemia_tf.errors import UserError
@@ -29,7 +30,7 @@ class Dataset:
 
 _ALL_IDB = "https://scotti.di.unimi.it/all/"
 _ALL_IDB_TERMS = "By signed form from its maintainer; no redistribution"
-_ZHENG = "https://doi.org/10.1016/j.micron.2018.01.010"
+_ZHENG = "https://github.com/zxaoyou/segmentation_WBC"
 
 DATASETS = {
     "folder": Dataset(
@@ -52,7 +53,7 @@ DATASETS = {
         public_sets.read_pbc,
         ("8_classes", "cascade"),
         "Its files are named like basophil/BA_47.jpg.",
-        "https://doi.org/10.1016/j.dib.2020.105474",
+        "https://doi.org/10.17632/snkd93bnjr.1",
         "CC BY 4.0",
     ),
     "cnmc": Dataset(
@@ -127,11 +128,17 @@ def list_images(spec: DataSpec) -> tuple[Path, Listing]:
     if spec.labels and name != "folder":
         raise UserError(f"--labels goes with --dataset=folder; {name} brings its own labels.")
 
-    tree = Tree(root, find_files(root))
+    files = find_files(root)
+    # The records and tables hold UTF-8, which the names of some old archives are not.
+    garbled = {file: os.fsencode(file).decode(errors="replace") for file in files}
+    tree = Tree(root, [file for file in files if garbled[file] == file])
     if spec.labels:
         listing = own_data.read_labelled(tree, Path(spec.labels).expanduser())
     else:
         listing = DATASETS[name].read(tree, config)
+    for file, shown in garbled.items():
+        if shown != file and is_image(file):
+            listing.faults[shown] = "its name is not UTF-8 text; rename it"
     if not listing.entries and not listing.faults:
         raise _nothing_found(root, spec, listing)
     listing.account_for(tree)

@@ -43,7 +43,11 @@ LAYOUT = (
     "come; sort any other into <source>/HBS, ALL, AML or other. "
     "datasets/leukemia_scenarios/README.md says where to get each."
 )
-_CLASS_FOLDERS = {name.lower(): name for name in CLASSES} | {"others": "other"}
+_CLASS_FOLDERS = {name.lower(): name for name in CLASSES} | {
+    "others": "other",
+    "healthy": "HBS",
+    "hem": "HBS",
+}
 
 
 def read_scenario(tree: Tree, config: str) -> Listing:
@@ -98,7 +102,8 @@ def _read_source(source: str, tree: Tree) -> Listing:
         listing = (all_idb.read_fields if source == "all_idb1" else all_idb.read_cells)(tree)
     elif source in ("jtsc", "cellavision2"):
         cells, listing.companions = public_sets.masked_cells(tree, 1 if source == "jtsc" else 2)
-        listing.entries = [Entry(name, "HBS") for name in cells]
+        loose = [name for name in tree.files if re.fullmatch(r"[^/]+/\d+\.bmp", name)]
+        listing.entries = [Entry(name, "HBS") for name in [*cells, *loose]]
     elif source == "lisc":
         cells_in_lisc = tree.matching(r"Main.Dataset/[^/]+/(?:[^/]+/)?\d+\.bmp")
         listing.entries = [Entry(name, "HBS") for name, _ in cells_in_lisc]
@@ -108,14 +113,14 @@ def _read_source(source: str, tree: Tree) -> Listing:
     patients = {
         name: match["patient"].upper() for name, match in tree.matching(public_sets.CNMC_NAME)
     }
-    images = [name for name in tree.images if name not in known]
+    images = tree.images
     masks = {name for name in images if name.endswith(".png")} & {
         name.removesuffix(".bmp") + ".png" for name in images if name.endswith(".bmp")
     }
     listing.companions |= masks
     for name in images:
         inside = (_CLASS_FOLDERS.get(folder.lower()) for folder in name.split("/")[1:-1])
-        if name not in masks and (label := next(filter(None, inside), None)):
+        if name not in masks and name not in known and (label := next(filter(None, inside), None)):
             listing.entries.append(Entry(name, label, patients.get(name, "")))
     return listing
 
@@ -134,16 +139,15 @@ def _found_against_listed(source: str, part: Listing) -> str:
 
 def _link_to_fields(root: Path, listing: Listing, found: dict[str, Listing]) -> None:
     """Cells cut from ALL-IDB1 do not name their field, so each is searched for in the fields."""
-    sources = ("all_idb2", "all_idb1_crops")
-    cells = [entry for entry in listing.entries if entry.source in sources and not entry.parent]
+    parts = [found[source] for source in ("all_idb2", "all_idb1_crops") if source in found]
+    cells = [entry.file for part in parts for entry in part.entries if not entry.parent]
     if not cells or "all_idb1" not in found:
         return
-    fields = [entry.file for entry in found["all_idb1"].entries]
-    located = all_idb.locate(root, [cell.file for cell in cells], fields)
-    for cell in cells:
-        listing.links += [(cell.file, field) for field in located[cell.file]]
-    lost = [cell.file for cell in cells if not located[cell.file]]
+    located = all_idb.locate(root, cells, [entry.file for entry in found["all_idb1"].entries])
+    listing.links += [(cell, field) for cell in cells for field in located[cell]]
+    lost = [cell for cell in cells if not located[cell]]
     listing.notes.append(
         f"{len(cells) - len(lost):,} of {len(cells):,} ALL-IDB cells were located in ALL-IDB1's "
-        "fields, and share their split groups." + (f" Not located: {some(lost, 3)}." * bool(lost))
+        "fields, and share their split groups."
+        + (f" Not located: {some(lost, 3)}." if lost else "")
     )

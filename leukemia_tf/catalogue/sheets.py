@@ -1,5 +1,6 @@
 """Reads the named columns of a CSV, TSV or XLSX sheet, every cell as text."""
 
+import contextlib
 import csv
 import io
 import re
@@ -29,15 +30,16 @@ def read_sheet(
     if path.stat().st_size > MAX_SHEET_BYTES:
         raise UserError(f"{path}: larger than the limit of {MAX_SHEET_BYTES >> 20} MB for a sheet.")
     closest: list[str] = []
-    for rows in _worksheets(path) if path.suffix.lower().startswith(".xls") else _dialects(path):
-        for number, cells in rows:
-            header = [_header_name(cell) for cell in cells]
-            places = _places(header, columns)
-            if all(key in places for key in required):
-                return _body(path, rows, header, places)
-            closest = max(closest, [cell for cell in cells if cell], key=len)
-            if number > _HEADER_WITHIN:
-                break
+    for rows in _worksheets(path) if _is_workbook(path) else _dialects(path):
+        with contextlib.suppress(csv.Error):  # Quotes make no sense under the wrong separator.
+            for number, cells in rows:
+                header = [_header_name(cell) for cell in cells]
+                places = _places(header, columns)
+                if all(key in places for key in required):
+                    return _body(path, rows, header, places)
+                closest = max(closest, [cell for cell in cells if cell], key=len)
+                if number > _HEADER_WITHIN:
+                    break
     wanted = " and ".join(columns[key][0] for key in required)
     raise UserError(
         f"{path}: no header row with the columns {wanted}. "
@@ -65,13 +67,25 @@ def _body(
     for place in places.values():
         if header.count(header[place]) > 1:
             raise UserError(f"{path}: two columns are called {header[place]}; rename one.")
-    body = []
-    for number, cells in rows:
-        row = {key: cells[place] if place < len(cells) else "" for key, place in places.items()}
-        repeats_header = all(_header_name(row[key]) == header[at] for key, at in places.items())
-        if any(row.values()) and not repeats_header:
-            body.append((number, row))
+    body, number = [], 1
+    try:
+        for number, cells in rows:
+            if any(cells[len(header) :]) and not _is_workbook(path):
+                raise UserError(
+                    f"{path}, row {number}: more cells than the header has. Put quotes around a "
+                    "value that holds the separator."
+                )
+            row = {key: cells[at] if at < len(cells) else "" for key, at in places.items()}
+            is_header = all(_header_name(row[key]) == header[at] for key, at in places.items())
+            if any(row.values()) and not is_header:
+                body.append((number, row))
+    except csv.Error as error:
+        raise UserError(f"{path}: a quote after row {number} is misplaced ({error}).") from None
     return body
+
+
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower().startswith(".xls")
 
 
 def _dialects(path: Path) -> Iterator[Rows]:
@@ -83,16 +97,10 @@ def _dialects(path: Path) -> Iterator[Rows]:
     except OSError as error:
         raise UserError(f"{path}: cannot be opened ({error.strerror}).") from None
     for separator in ",;\t|":
-        yield _text_rows(path, text, separator)
-
-
-def _text_rows(path: Path, text: str, separator: str) -> Rows:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
-    except csv.Error as error:
-        raise UserError(f"{path}, line {reader.line_num}: {error}.") from None
+        reader = csv.reader(
+            io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True
+        )
+        yield enumerate(([cell.strip() for cell in cells] for cells in reader), start=1)
 
 
 def _worksheets(path: Path) -> Iterator[Rows]:

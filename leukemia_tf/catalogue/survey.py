@@ -19,7 +19,7 @@ from leukemia_tf.catalogue.images import UnreadableImage, decode_image, file_for
 from leukemia_tf.catalogue.listing import Box, Entry
 from leukemia_tf.errors import UserError
 
-_CACHE = "survey-2.sqlite"  # Renamed whenever a decoder or a measurement changes.
+_CACHE = "survey-3.sqlite"  # Renamed whenever a decoder or a measurement changes.
 _CHUNK = 32
 BORDER_FEATURES = 9
 
@@ -66,7 +66,7 @@ def survey(root: Path, entries: Sequence[Entry], bit_depth: int) -> list[Facts |
         )
     with (
         concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool,
-        tqdm(total=len(entries), desc="Checking images", unit="image", delay=2, leave=False) as bar,
+        tqdm(desc="Checking images", total=len(entries), delay=1, leave=False, disable=None) as bar,
     ):
         for facts in pool.map(lambda chunk: _survey_chunk(root, chunk, bit_depth), chunks):
             found += facts

@@ -121,7 +121,8 @@ def _copy_findings(result: dict[str, Any], catalogue: Catalogue) -> Iterator[str
     }
     for key, remark in remarks.items():
         if sets := result[key]:
-            yield remark.format(f"{len(sets):,}, such as {some(sets[0], 3)}")
+            example = some(("/".join(image.split("/")[-2:]) for image in sets[0]), 3)
+            yield remark.format(f"{len(sets):,} (such as {example})")
     if unreadable := result["unreadable"]:
         names = some((entry["image"] for entry in unreadable), 3)
         yield f"Images or rows that cannot be used: {len(unreadable):,} ({names})."
@@ -141,7 +142,7 @@ def _group_findings(result: dict[str, Any]) -> Iterator[str]:
         )
     counts = result["classes"].items()
     if few := [f"{name} ({of['groups']})" for name, of in counts if of["groups"] < _FEW_GROUPS]:
-        yield f"Classes of fewer than {_FEW_GROUPS} split groups, whose scores say little: {some(few)}."
+        yield f"Classes of under {_FEW_GROUPS} split groups, whose scores say little: {some(few)}."
     largest = result["largest_group"]
     if len(largest["patients"]) > 1 and largest["images"] > result["images"] / 5:
         yield (

@@ -11,7 +11,7 @@ from leukemia_tf.catalogue.dealing import deal
 
 CUES = {
     "source": "source",
-    "size_and_format": "image size and file format",
+    "size_and_format": "image size with file format",
     "border": "the colour of the image's border",
 }
 _FOLDS = 5

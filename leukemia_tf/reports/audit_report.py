@@ -52,7 +52,7 @@ def _pictured_sets(catalogue: Catalogue, result: dict[str, Any]) -> list[dict[st
             "identical": table.hash[images].nunique() == 1,
             "flaws": flaws,
             "pictures": [
-                {"image": image, "src": data_uri(catalogue.read(image), 160), **table.loc[image]}
+                {"image": image, "src": data_uri(catalogue.read(image), 200), **table.loc[image]}
                 for image in images[:_MOST_IN_A_SET]
             ],
         }
