@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from leukemia_tf.catalogue.catalogue import load_catalogue
+from leukemia_tf.catalogue.splits import make_folds
 from leukemia_tf.errors import UserError
 from leukemia_tf.experiment import api
 from leukemia_tf.experiment.grid import expand
@@ -67,6 +69,7 @@ def run_study(grid: list[str], overrides: dict[str, object], out: Path, table: s
         print(note, flush=True)
 
     with output.locked(out, trials[0][0].request.data.images):
+        _check_splits([trial.request for repeats in trials for trial in repeats])
         api.start_tensorflow()
         places = [[trial.folders(out / "runs") for trial in repeats] for repeats in trials]
         # A run that several tables show is trained once.
@@ -101,6 +104,13 @@ def _trial(settings: dict[str, str], overrides: Mapping[str, object]) -> _Trial:
     if request.split.split == "none":
         raise UserError("--split=none tests no image, so a study would have nothing to show.")
     return _Trial(settings, flags, request)
+
+
+def _check_splits(requests: list[Request]) -> None:
+    for data in dict.fromkeys(request.data for request in requests):
+        catalogue = load_catalogue(data)
+        for split in dict.fromkeys(request.split for request in requests if request.data == data):
+            make_folds(catalogue, split)
 
 
 def _file_name(text: str) -> str:

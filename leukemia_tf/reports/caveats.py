@@ -1,36 +1,38 @@
 """What a reader must know before any score: the marks under a title, and the warnings."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from leukemia_tf.catalogue.spec import some
 from leukemia_tf.runs.folder import Run
 
-_CAUTIONS = {
-    "synthetic": "The images are synthetic. Results on them show that the software works, and "
-    "say nothing about real blood smears.",
-    "paper's protocol": "The paper's protocol splits by image, so a patient or a copy of a "
-    "picture can be on both sides. Such scores are for comparing with the paper, and overstate "
-    "what a new patient would get.",
-    "image-level": "These results are image-level: patients are not known for every image, so "
-    "cells of one person may be in both the training and the test data, and the intervals may be "
-    "too narrow.",
-}
+_SYNTHETIC = (
+    "The training images are synthetic. These results show that the software works, and say "
+    "nothing about real blood smears."
+)
+_PAPER = (
+    "The paper's protocol splits by image, so a patient or a copy of a picture can be on both "
+    "sides. Such scores are for comparing with the paper, and can overstate what a new patient "
+    "would get."
+)
+_IMAGE_LEVEL = (
+    "These results are image-level: patients are not known for every image, so cells of one "
+    "person may be in both the training and the test data, and the intervals may be too narrow."
+)
 
 
 def marks(runs: Sequence[Run]) -> dict[str, str]:
-    """Each mark that holds for any of the runs, with its warning or ""."""
-    found = []
+    """Each mark that holds for any of the runs, with its warning, or "" if it needs none."""
+    found: dict[str, str] = {}
     for run in runs:
         paper = run.info["protocol"] == "paper"
-        found += ["synthetic"] * run.info["synthetic"] + ["paper's protocol"] * paper
-        # Known patients mean little once the split has ignored them.
         leaks = paper and run.kind == "train"
-        found.append("image-level" if leaks else run.info["level"])
-    cautions = dict(_CAUTIONS)
-    if not any(run.scored and run.info["level"] == "image-level" for run in runs):
-        del cautions["image-level"]
-    return {mark: cautions.get(mark, "") for mark in found}
+        unknown = run.scored and not leaks and run.info["level"] == "image-level"
+        held = {"synthetic": _SYNTHETIC} if run.info["synthetic"] else {}
+        held |= {"paper's protocol": _PAPER * leaks} if paper else {}
+        held |= {run.info["level"]: _IMAGE_LEVEL * unknown} if run.info["level"] else {}
+        found |= {mark: found.get(mark) or warning for mark, warning in held.items()}
+    return found
 
 
 def findings(run: Run, severity: str) -> list[str]:
@@ -46,12 +48,16 @@ def alarms(run: Run) -> list[str]:
 
 
 def shared_alarms(runs: Mapping[str, Run]) -> list[str]:
-    """Each alarm once, with the runs that raised it unless all did. The commonest come first."""
-    raised = defaultdict(list)
+    """Each alarm once, commonest first. One stands for all that differ only in numbers."""
+    raised: dict[str, dict[str, str]] = defaultdict(dict)
     for name, run in runs.items():
         for text in alarms(run):
-            raised[text].append(name)
-    return [
-        text if len(names) == len(runs) else f"{some(names, 3)}: {text}"
-        for text, names in sorted(raised.items(), key=lambda item: -len(item[1]))
-    ]
+            raised[re.sub(r"[0-9][0-9.,]*", "0", text)].setdefault(name, text)
+    shown = []
+    for texts in sorted(raised.values(), key=len, reverse=True):
+        name, text = next(iter(texts.items()))
+        if len(texts) < len(runs) or len(set(texts.values())) > 1:
+            others = f", and similarly in {len(texts) - 1:,} more" * (len(texts) > 1)
+            text = f"In {name}{others}: {text}"
+        shown.append(text)
+    return shown

@@ -93,6 +93,7 @@ def write_comparison(run_paths: Sequence[Path | str], out: Path) -> Path:
         alarms=caveats.shared_alarms(runs),
         sections=sections,
         notes=[WHAT_INTERVALS_OMIT, *published_notes(list(runs.values()))],
+        numbered=True,
         links={},
         steps=next_steps(runs[best], subject=best),
     )

@@ -40,7 +40,6 @@ NAMES = {
     "ece": "Calibration error",
 }
 DECIMALS = {"kappa", "mcc", "roc_auc", "pr_auc", "loss", "ece"}
-MOST_ROWS = 100
 _STYLE: Any = {
     "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Arial"],
@@ -105,15 +104,17 @@ class Exhibits:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def table(self, name: str, caption: str, rows: Sequence[Row]) -> dict[str, Any] | None:
-        """Writes tables/NAME.csv. The page shows the first MOST_ROWS rows, and no empty table."""
+    def table(
+        self, name: str, caption: str, rows: Sequence[Row], most_rows: int = 100
+    ) -> dict[str, Any] | None:
+        """Writes tables/NAME.csv. The page shows the first `most_rows`, and no empty table."""
         if not rows:
             return None
         file = f"tables/{name}.csv"
         write_csv(pd.DataFrame([_flat(row) for row in rows], dtype=object), self._folder / file)
-        if len(rows) > MOST_ROWS:
-            caption += f" The first {MOST_ROWS} of {len(rows):,} rows; the CSV file holds all."
-        shown = rows[:MOST_ROWS]
+        if len(rows) > most_rows:
+            caption += f" The first {most_rows} of {len(rows):,} rows; the CSV file holds all."
+        shown = rows[:most_rows]
         is_number = {
             column: any(not isinstance(row.get(column, ""), str) for row in shown)
             for column in dict.fromkeys(column for row in shown for column in row)

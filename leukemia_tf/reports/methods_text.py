@@ -72,7 +72,7 @@ def methods_paragraph(run: Run, images: pd.DataFrame, trained_by_epoch: bool) ->
 
 
 def _data(run: Run, images: pd.DataFrame) -> str:
-    kind = "synthetic images" if run.info["synthetic"] else "images"
+    kind = "synthetic images" if run.info["synthetic"] and run.kind == "train" else "images"
     if run.kind == "predict":
         return f"The model was applied to {images['image'].nunique():,} {kind} without labels."
     counts = images["label"].value_counts().sort_index()
@@ -80,7 +80,7 @@ def _data(run: Run, images: pd.DataFrame) -> str:
     patients = len(images[["source", "patient"]].drop_duplicates())
     whose = (
         f" from {patients:,} patients"
-        if run.info["level"] == "patient-level"
+        if (images["patient"] != "").all()
         else ", not all of whose patients are known"
     )
     left_out = len(run.info["left_out"])

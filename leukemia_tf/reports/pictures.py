@@ -13,8 +13,8 @@ from leukemia_tf.runs.tables import write_json
 from leukemia_tf.storage import atomic
 
 LONGEST_SIDE = {
-    "errors": 480,
-    "explanations": 480,
+    "errors": 1280,
+    "explanations": 1280,
     "overlays": 480,
     "augmentation": 1280,
     "fields": 1280,
@@ -22,19 +22,25 @@ LONGEST_SIDE = {
 _FILE = re.compile(r"pictures/[0-9]+\.jpg")
 
 
-def write_pictures(folder: Path, pictures: Iterable[tuple[str, np.ndarray, str]]) -> None:
-    """Writes pictures/N.jpg and pictures.json from (section, uint8 RGB, caption)."""
+def write_pictures(
+    folder: Path, pictures: Iterable[tuple[str, np.ndarray, str]], explanation: str = ""
+) -> None:
+    """Writes pictures/N.jpg and pictures.json from (section, uint8 RGB, caption).
+
+    `explanation` is the method's, and stands above the pictures that it has drawn into.
+    """
     index = []
     for number, (section, pixels, caption) in enumerate(pictures):
         file = f"pictures/{number}.jpg"
         with atomic(folder / file) as draft:
             draft.write_bytes(jpeg_bytes(pixels, LONGEST_SIDE[section]))
-        index.append({"section": section, "file": file, "caption": caption})
+        legend = explanation if section in ("errors", "explanations") else ""
+        index.append({"section": section, "file": file, "caption": caption, "legend": legend})
     write_json(index, folder / "pictures.json")
 
 
 def read_pictures(run: Run) -> dict[str, list[dict[str, str]]]:
-    """Each section's pictures, as {src, caption}."""
+    """Each section's pictures, as {src, caption, legend}."""
     sections: dict[str, list[dict[str, str]]] = {section: [] for section in LONGEST_SIDE}
     for entry in run.optional("pictures.json") or []:
         file = run.path / entry["file"]
@@ -43,5 +49,5 @@ def read_pictures(run: Run) -> dict[str, list[dict[str, str]]]:
         if not (inside and file.is_file() and entry["section"] in sections):
             raise UserError(f"{run.path / 'pictures.json'}: {entry['file']} is not in this run.")
         src = embedded(file.read_bytes(), "image/jpeg")
-        sections[entry["section"]].append({"src": src, "caption": entry["caption"]})
+        sections[entry["section"]].append({"legend": ""} | entry | {"src": src})
     return sections

@@ -35,7 +35,7 @@ def scores(exhibits: Exhibits, metrics: dict[str, Any], predictions: pd.DataFram
     if metrics["over_folds"]:
         caption += f" Beside it, mean ± sd over {len(metrics['by_fold'])} folds."
     if positive:
-        caption += f" Sensitivity, specificity, precision and F1 take {positive} as positive."
+        caption += f" Sensitivity, specificity, precision and F1 take “{positive}” as positive."
     shown = [
         exhibits.table("metrics", caption, _metric_rows(metrics, positive, "Pooled")),
         exhibits.table("by_class", f"Each class against the rest. {INTERVALS}", by_class),
@@ -86,7 +86,9 @@ def patients(exhibits: Exhibits, metrics: dict[str, Any], predictions: pd.DataFr
             f"probability over the patient's images. {INTERVALS}",
             _metric_rows(metrics["patients"], metrics["positive_class"], "Patients"),
         ),
-        exhibits.table("patients", "Each patient: wrong answers first, in bold.", each),
+        exhibits.table(
+            "patients", "Each patient: wrong answers first, in bold.", each, most_rows=20
+        ),
     ]
 
 

@@ -77,8 +77,8 @@ def _verdict(run: Run, metrics: dict[str, Any]) -> str:
     )
     if positive := metrics["positive_class"]:
         text += (
-            f" For {positive}, sensitivity is {stated('sensitivity')} and specificity is "
-            f"{stated('specificity')}."
+            f" With “{positive}” as positive, sensitivity is {stated('sensitivity')} and "
+            f"specificity is {stated('specificity')}."
         )
     recalls = {n: c["recall"]["value"] for n, c in metrics["by_class"].items() if c["images"]}
     weakest = min(recalls, key=lambda name: recalls[name])
@@ -152,9 +152,33 @@ def _counts(exhibits: Exhibits, run: Run, predictions: pd.DataFrame) -> list[Any
             rows.append({"Answer": name or "no answer", "Count": len(given), "Flagged": flagged})
     shown = [exhibits.table("answers", "How often each answer was given.", rows)]
     if (run.path / "counts.csv").is_file():
-        differential = read_csv(run.path / "counts.csv").to_dict("records")
-        shown.append(exhibits.table("differential", "The differential count.", differential))
+        counts = read_csv(run.path / "counts.csv", ["cells", "flagged", "share", "low", "high"])
+        for scope, part in counts.groupby("scope", sort=False):
+            caption = (
+                f"The differential count of each {scope}. Its 95% intervals cover the sampling of "
+                "cells, and not the classifier's mistakes."
+            )
+            shown.append(exhibits.table(f"{scope}_counts", caption, _differential(part, scope)))
     return shown
+
+
+def _differential(counts: pd.DataFrame, scope: str) -> list[Row]:
+    """A row for each class that a field or patient has, or one that says why it has no count."""
+    withheld = counts["withheld"] != ""
+    listed = counts[(counts["share"] > 0) | (withheld & ~counts["name"].duplicated())]
+    rows: list[Row] = []
+    for each in listed.to_dict("records"):
+        share = Cell({"value": each["share"], "low": each["low"], "high": each["high"]})
+        rows.append(
+            {
+                scope.capitalize(): each["name"],
+                "Cells": each["cells"],
+                "Flagged": each["flagged"],
+                "Class": f"Withheld: {each['withheld']}" if each["withheld"] else each["class"],
+                "Share": "" if each["withheld"] else share,
+            }
+        )
+    return rows
 
 
 def _review(exhibits: Exhibits, predictions: pd.DataFrame) -> list[Any]:

@@ -54,16 +54,16 @@ def write_study(entries: Sequence[Entry], out: Path, form: str, notes: Sequence[
     write_csv(pd.DataFrame(rows), out / "comparison.csv")
     runs = {r.path.relative_to(out).as_posix(): r for entry in entries for r in entry.runs}
     pages = {f"{e.title}: {e.name}": e.runs[0].path / "report.html" for e in entries}
-    leader = max(entries, key=_balanced_accuracy)
-    verdict = f"Runs: {len(runs):,}. Tables: {len(sections)}."
+    verdict = f"The study has {len(runs):,} runs."
     if len({comparison.fold_identity(entry.runs[0]) for entry in entries}) == 1:
+        leader = max(entries, key=_balanced_accuracy)
         verdict += (
             f" The highest balanced accuracy, {_balanced_accuracy(leader):.1%}, is that of "
             f"{leader.name}."
         )
     else:
-        verdict += " Their data or splits differ, so no single run is ranked first."
         leader = entries[0]
+        verdict += " Their data or splits differ, so they are not ranked across tables or splits."
     return write_page(
         "comparison.html",
         out / "report.html",
@@ -72,6 +72,8 @@ def write_study(entries: Sequence[Entry], out: Path, form: str, notes: Sequence[
         verdict=verdict,
         alarms=[*notes, *caveats.shared_alarms(runs)],
         sections=sections,
+        # Headings carry the paper's own table numbers.
+        numbered=False,
         notes=[
             comparison_report.WHAT_INTERVALS_OMIT,
             *comparison_report.published_notes([entry.runs[0] for entry in entries]),
@@ -92,6 +94,9 @@ class _Table:
         self._entries, self._form, self._exhibits, self._name = entries, form, exhibits, name
         flags = list(dict.fromkeys(flag for entry in entries for flag in entry.settings))
         varied = [f for f in flags if len({entry.settings.get(f) for entry in entries}) > 1]
+        self._shared = [
+            f"{f}={entries[0].settings[f]}" for f in flags if varied and f not in varied
+        ]
         self._labels: list[Row] = [
             {flag: entry.settings.get(flag, "") for flag in varied or flags} for entry in entries
         ]
@@ -154,11 +159,13 @@ class _Table:
                 row[NAMES[name]] = dataclasses.replace(cell, bold=is_best)
         for row, entry in zip(rows, self._entries, strict=True):
             row |= published_cells(entry.runs[0])
-        over = "repeats with other seeds" if self._repeated else "folds"
+        counts = " or ".join(map(str, sorted({len(e.runs) for e in self._entries} - {1})))
+        over = f"{counts} repeats" if self._repeated else "folds"
         kinds = {"sd" in summary["accuracy"] for summary in self._summaries}
         caption = [f"Mean ± sd over {over}."] * (True in kinds)
         caption += ["Brackets hold 95% intervals over split groups."] * (False in kinds)
         caption += ["The best value is in bold."] * rivals
+        caption += [f"All rows: {' '.join(self._shared)}."] * bool(self._shared)
         return self._exhibits.table(self._name, " ".join(caption), rows)
 
     def _by_fold_or_class(self) -> list[Any]:

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from leukemia_tf.catalogue.synthetic import write_smears
 from leukemia_tf.errors import UserError
 from leukemia_tf.experiment import api
 from leukemia_tf.experiment.grid import expand
@@ -10,6 +11,11 @@ from leukemia_tf.experiment.study import run_study
 from leukemia_tf.reports.study_report import FORMS
 from leukemia_tf.runs.request import recipe_files
 from tests.invented_runs import invented_predictions, write_run
+
+
+@pytest.fixture(scope="module")
+def cells(tmp_path_factory):
+    return str(write_smears(tmp_path_factory.mktemp("cells"), patients=4, cells=2))
 
 
 @pytest.fixture
@@ -47,11 +53,11 @@ def test_shipped_studies_hold_valid_runs(name, runs):
     assert (sum(len(row.repeats) for row in rows), notes) == (runs, [])
 
 
-def test_an_ensemble_looks_for_members_where_the_single_networks_are(tmp_path, trained):
+def test_an_ensemble_looks_for_members_where_the_single_networks_are(tmp_path, cells, trained):
     single = "recipe=claro_single backbone=vgg16 augment=none|all"
     combined = "recipe=claro_ensemble members=vgg16+none,vgg16+all,vgg16+flip"
     grid = [f"title=One {single}", f"title=Two {single}", f"title=Two {combined}"]
-    run_study(grid, {"images": "cells", "epochs": 2}, tmp_path, "claro")
+    run_study(grid, {"images": cells, "epochs": 2}, tmp_path, "claro")
     assert len(trained) == 3
     networks = trained[2]["members_dir"]
     assert [call["out"] for call in trained[:2]] == [
@@ -61,13 +67,13 @@ def test_an_ensemble_looks_for_members_where_the_single_networks_are(tmp_path, t
     assert table(tmp_path, "table_1")["Kappa sd"].notna().all()
     assert len(table(tmp_path, "table_2_differences")) == 2
 
-    run_study([single], {"images": "cells", "epochs": 2, "learning_rate": 0.3}, tmp_path)
+    run_study([single], {"images": cells, "epochs": 2, "learning_rate": 0.3}, tmp_path)
     assert networks not in trained[-1]["out"].parents
 
 
-def test_repeats_are_averaged_into_one_row_and_a_curve(tmp_path, trained):
+def test_repeats_are_averaged_into_one_row_and_a_curve(tmp_path, cells, trained):
     grid = ["recipe=glcm train_per_class=5..6 split_seed=0..2"]
-    run_study(grid, {"images": "cells"}, tmp_path, "glcm")
+    run_study(grid, {"images": cells}, tmp_path, "glcm")
     assert [call["light"] for call in trained] == [False, True, True] * 2
     each = pd.read_csv(tmp_path / "comparison.csv").groupby("settings")["mcc"]
     for statistic, column in {"mean": "mean", "std": "sd", "min": "min", "max": "max"}.items():
@@ -76,8 +82,10 @@ def test_repeats_are_averaged_into_one_row_and_a_curve(tmp_path, trained):
     assert "train_per_class" in (tmp_path / "figures/table_1.svg").read_text(encoding="utf-8")
 
 
-def test_the_gap_between_protocols_is_paper_minus_grouped(tmp_path, trained):
-    report = run_study(["recipe=3snet protocol=grouped|paper"], {"images": "c"}, tmp_path, "3snet")
+def test_the_gap_between_protocols_is_paper_minus_grouped(tmp_path, cells, trained):
+    report = run_study(
+        ["recipe=3snet protocol=grouped|paper"], {"images": cells}, tmp_path, "3snet"
+    )
     grouped, paper = pd.read_csv(tmp_path / "comparison.csv")["accuracy"]
     gap = table(tmp_path, "table_1_protocol_gap").iloc[0]
     assert 0 < gap["Accuracy low"] < gap["Accuracy"] == pytest.approx(paper - grouped)
@@ -91,10 +99,26 @@ def test_the_gap_between_protocols_is_paper_minus_grouped(tmp_path, trained):
         ("recipe=glcm distance=canberra|crow", "", "distance=crow"),
         ("recipe=glcm epoch=1", "", "epoch"),
         ("recipe=glcm split=none", "", "nothing to show"),
+        ("recipe=glcm protocol=paper train_per_class=9", "", "nothing to test"),
         ("recipe=glcm", "other", "--table=other"),
     ],
 )
-def test_a_mistake_stops_the_study_before_any_training(tmp_path, trained, line, form, message):
+def test_a_mistake_stops_the_study_before_any_training(
+    tmp_path, cells, trained, line, form, message
+):
     with pytest.raises(UserError, match=message):
-        run_study(["recipe=glcm", line], {"images": "cells"}, tmp_path, form)
+        run_study(["recipe=glcm", line], {"images": cells}, tmp_path, form)
     assert not trained
+
+
+@pytest.mark.slow
+def test_a_wider_study_trains_only_what_is_new(tmp_path, cells):
+    overrides = {"images": cells, "split": "holdout"}
+    out = tmp_path / "study"
+    run_study(["recipe=glcm distance=canberra"], overrides, out)
+    (fit,) = out.glob("runs/*/folds/0/fit.json")
+    written = fit.stat().st_mtime_ns
+    run_study(["recipe=glcm distance=canberra|chebyshev"], overrides, out)
+    assert fit.stat().st_mtime_ns == written
+    assert len(list(out.glob("runs/*/COMPLETE"))) == 2
+    assert len(table(out, "table_1_differences")) == 1

@@ -7,7 +7,6 @@ import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from leukemia_tf.errors import UserError
@@ -15,7 +14,7 @@ from leukemia_tf.reports.exhibits import Cell
 from leukemia_tf.reports.pictures import write_pictures
 from leukemia_tf.reports.run_report import write_report
 from leukemia_tf.runs.recipe import METHODS
-from leukemia_tf.runs.tables import read_csv, read_json, write_csv, write_json
+from leukemia_tf.runs.tables import read_csv, read_json, write_json
 from tests.invented_runs import from_confusion, invented_predictions, write_run
 
 MARKUP = "<script>alert(1)</script>"
@@ -41,7 +40,9 @@ def full(tmp_path_factory):
     )
     findings = [{"severity": "alarm", "text": "Size gives the label away."}]
     write_json({"findings": findings}, folder / "audit.json")
-    write_pictures(folder, [("errors", PIXELS, MARKUP), ("augmentation", PIXELS, "a sheet")])
+    write_pictures(
+        folder, [("errors", PIXELS, MARKUP), ("augmentation", PIXELS, "a sheet")], "Grad-CAM."
+    )
     return write_report(folder)
 
 
@@ -56,7 +57,7 @@ def test_verdict_and_warnings_come_first(full):
 
 def test_names_stay_text_in_the_page_its_tables_and_its_figures(full):
     assert "<script" not in full.read_text(encoding="utf-8")
-    assert MARKUP in text_of(full)
+    assert f"Grad-CAM. {MARKUP}" in text_of(full)
     assert "\n'=1+1," in (full.parent / "tables/by_class.csv").read_text(encoding="utf-8")
     curves = ElementTree.parse(full.parent / "figures/curves.svg").getroot()
     assert set(ODD_CLASSES[1:]) <= set(curves.itertext())
@@ -139,10 +140,15 @@ def test_predictions_on_fields_show_counts_and_cells_to_review(tmp_path, cells):
     rows = invented_predictions(["a", "b"], 30, unanswered=1)
     rows = rows.assign(label="", x0=1, y0=2, x1=3, y1=4)[:cells]
     write_run(tmp_path, rows, kind="predict", run="model", folds=[])
-    write_csv(pd.DataFrame({"field": ["f.png"], "cells": [cells]}), tmp_path / "counts.csv")
+    (tmp_path / "counts.csv").write_text(
+        "scope,name,cells,flagged,class,count,share,low,high,withheld\n"
+        "field,f.png,4,1,a,4,1.0,0.3976,1.0,\nfield,f.png,4,1,b,0,0.0,0.0,0.6024,\n"
+        "field,g.png,2,2,a,,,,,most are flagged\nfield,g.png,2,2,b,,,,,most are flagged\n"
+    )
     text = text_of(write_report(tmp_path))
     assert f"Cells found: {cells}. Flagged for review: {rows['review'].sum()}." in text
-    assert f"f.png {cells}" in text
+    assert "f.png 4 1 a 100.0% (39.8 to 100.0) g.png 2 2 Withheld: most are flagged" in text
+    assert text.count("Withheld") == 1
     assert ("1, 2, 3, 4 no answer undefined no cell found" in text) == bool(cells)
 
 
