@@ -1,7 +1,6 @@
 """Everything that a training is asked to do, from flagfiles, flags or keyword arguments."""
 
 import dataclasses
-import importlib.resources
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -55,7 +54,9 @@ class Request:
 
 def recipe_files() -> dict[str, Path]:
     """The flagfiles that ship with the package, by name."""
-    folder = Path(str(importlib.resources.files("leukemia_tf.configs") / "3snet.cfg")).parent
+    package = Path(__file__).parents[1]
+    # Inside the package in a wheel, and beside it in a checkout.
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.cfg"))}
 
 
@@ -68,7 +69,7 @@ def define_flags(
         int: flags.DEFINE_integer,
         float: flags.DEFINE_float,
         bool: flags.DEFINE_bool,
-        tuple: flags.DEFINE_list,
+        list: flags.DEFINE_list,
     }
     for section in sections:
         for field in dataclasses.fields(section):
@@ -77,7 +78,8 @@ def define_flags(
             text = field.metadata["help"]
             if choices := field.metadata.get("choices"):
                 text = f"<{'|'.join(choices)}>: {text}"
-            definers[type(field.default)](field.name, field.default, text, flag_values=values)
+            default = list(field.default) if isinstance(field.default, tuple) else field.default
+            definers[type(default)](field.name, default, text, flag_values=values)
 
 
 def parse(values: flags.FlagValues, arguments: Iterable[str]) -> list[str]:
@@ -139,7 +141,7 @@ def _argument(name: str, value: Any) -> str:
 
 
 def _adaptation(settings: dict[str, Any]) -> dict[str, Any]:
-    """The parent's recipe, made gentle enough for a few dozen cells. Its structure cannot change."""
+    """The parent's recipe, gentle enough for a few dozen cells. Its structure cannot change."""
     from leukemia_tf.runs.folder import Run  # Imports pandas, which flag errors must not wait for.
 
     parent = from_flags(Recipe, Run.open(os.path.expanduser(settings["init_from"])).flags)
