@@ -60,7 +60,7 @@ def main():
     graph = tf.function(lambda grey: [layer(tf.cast(grey, "float32")) for layer in layers])
 
     def ours(images):
-        return [output.numpy() for output in graph(images)]
+        return [np.asarray(output) for output in graph(images)]
 
     error = np.abs(ours(images)[0][0] - scikit_image(images[:1])[0][0]).max()
     slow, quick = milliseconds(scikit_image, images, 1), milliseconds(ours, images, 20)

@@ -21,7 +21,7 @@ class Combination(Network):
     """The stored model holds its own copy of each member, so the members' runs may be deleted."""
 
     # What a member must be, and how a message says so.
-    member_type: type[Network] = Network
+    member_type: type[Network] = Network  # type: ignore[type-abstract]
     member_kind = "a Keras network"
 
     members: list[Network]

@@ -80,7 +80,8 @@ class FrozenBackbone:
 
     @functools.cached_property
     def backbone(self) -> keras.Model:
-        structure = read_json(self.folder / _STRUCTURE)
+        # Never None, with which a preset would look its structure up on the network.
+        structure = read_json(self.folder / _STRUCTURE) or {}
         with hardware.precision("float32"):
             backbone = build_backbone(self.name, self.framing.size, "none", structure)
         load_weights(backbone, self.folder / _WEIGHTS)

@@ -18,14 +18,10 @@ from leukemia_tf.errors import UserError
 from leukemia_tf.models.scaling import Scaling
 
 PREFIX = "hf://"
-# The start of timm's `architecture`, or Transformers' `model_type`: keras-hub's class.
-FAMILIES = {
-    "resnet": "ResNetBackbone",
-    "densenet": "DenseNetBackbone",
-    "vgg": "VGGBackbone",
-    "dinov2": "DINOV2Backbone",
-    "vit": "ViTBackbone",
-}
+# The start of timm's `architecture`, or of Transformers' `model_type`: keras-hub's class.
+_TIMM = {"resnet": "ResNetBackbone", "densenet": "DenseNetBackbone", "vgg": "VGGBackbone"}
+_TRANSFORMERS = {"dinov2": "DINOV2Backbone", "vit": "ViTBackbone"}
+FAMILIES = _TIMM | _TRANSFORMERS
 _SET_BY_US = ("name", "trainable", "dtype", "data_format", "image_shape")
 _SMALLEST_INPUT = 32
 
@@ -53,12 +49,12 @@ def build(
         scaling = _scaling(config)
     if config["family"] == "densenet":
         return _with_torch_padding(body), scaling, config
-    if config["family"] in ("dinov2", "vit"):
+    if config["family"] in _TRANSFORMERS:
         return _as_grid(body, image_size), scaling, config
     return body, scaling, config
 
 
-def _family_class(family: str) -> type:
+def _family_class(family: str) -> Any:
     import keras_hub  # Takes seconds, and only presets need it.
 
     return getattr(keras_hub.models, FAMILIES[family])
@@ -130,7 +126,7 @@ def _family(name: str, published: dict[str, Any]) -> str:
     kind = published.get("model_type") or published.get("architecture", "")
     # A config with `registered_name` is a serialised Keras object, which can name any class.
     if "registered_name" not in published:
-        for family in FAMILIES:
+        for family in _TRANSFORMERS if "model_type" in published else _TIMM:
             if kind.startswith(family):
                 return family
     raise UserError(

@@ -2,7 +2,8 @@ import keras
 import numpy as np
 import pytest
 
-from leukemia_tf.models.backbones import BACKBONES, build_backbone
+from leukemia_tf.models.backbones import BACKBONES
+from leukemia_tf.models.scaling import TORCH
 from tests.methods.small_networks import (
     assert_stored_and_served_alike,
     fitted,
@@ -30,30 +31,15 @@ def test_three_snet_trains_saves_reloads_and_exports(tmp_path):
     assert_stored_and_served_alike(method, images, tmp_path)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("batch_norm", ["frozen", "trained"])
-def test_fine_tuning_moves_batch_norm_only_if_asked(batch_norm, tmp_path):
-    path = tmp_path / "start.weights.h5"
-    start = build_backbone("mobilenetv2", 32, "none").layers[-1]
-    for variable in start.weights:
-        if variable.name == "beta":  # Keeps the signal alive through random layers.
-            variable.assign(np.ones(variable.shape))
-    start.save_weights(path)
-    recipe = small_recipe(
-        backbone="mobilenetv2",
-        weights=str(path),
-        epochs=2,
-        head_epochs=1,
-        schedule="cosine",
-        batch_norm=batch_norm,
-    )
+def test_fine_tuning_moves_batch_norm_only_if_asked(batch_norm, tmp_path, monkeypatch):
+    convolution, normalisation = keras.layers.Conv2D(4, 3), keras.layers.BatchNormalization()
+    body = keras.Sequential([keras.Input((32, 32, 3)), convolution, normalisation])
+    monkeypatch.setitem(BACKBONES, "tiny", (lambda *_: body, TORCH, 32))
+    kernel, statistics = convolution.kernel.numpy(), normalisation.get_weights()
+    flags = {"epochs": 2, "head_epochs": 1, "schedule": "cosine", "batch_norm": batch_norm}
     images = tinted_images(tmp_path, 6)
-    method, _ = fitted(tmp_path, images, images, recipe)
-    end = method.network.get_layer("backbone").layers[-1]
-    moved = {
-        type(before)
-        for before, after in zip(start.layers, end.layers, strict=True)
-        if not all(map(np.array_equal, before.get_weights(), after.get_weights()))
-    }
-    assert keras.layers.Conv2D in moved
-    assert (keras.layers.BatchNormalization in moved) == (batch_norm == "trained")
+    fitted(tmp_path, images, images, small_recipe(backbone="tiny", weights="imagenet", **flags))
+    assert not np.array_equal(convolution.kernel, kernel)
+    for before, after in zip(statistics, normalisation.get_weights(), strict=True):
+        assert np.array_equal(before, after) == (batch_norm == "frozen")
