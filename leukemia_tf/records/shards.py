@@ -5,6 +5,7 @@ No image passes through Beam, so memory stays flat and the records keep the cata
 
 import concurrent.futures
 import dataclasses
+import json
 import logging
 import os
 import uuid
@@ -65,7 +66,7 @@ def plan_splits(
                 classes[row.label],
                 (row.image, row.patient, row.source, row.hash),
             )
-            for row in rows.itertuples()
+            for row in rows.astype(object).itertuples()
         ]
         needed = 1 + max(rows.file_size.sum() // _SHARD_BYTES, len(rows) // _SHARD_IMAGES)
         count = max(min(num_shards or needed, len(rows)), 1)
@@ -85,8 +86,16 @@ def write_shards(shards: list[Shard], runner: Any, options: Any) -> None:
         pipeline = beam.Pipeline(runner=runner, options=options)
     except ValueError as error:
         raise UserError(f"--beam_pipeline_options: {error}") from error
+    # Beam gets only the plans' paths: a job's description has a size limit.
+    plans = [f"{shard.path}.plan" for shard in shards]
+    for plan, shard in zip(plans, shards, strict=True):
+        Path(plan).write_text(json.dumps(vars(shard)))
     with pipeline:
-        pipeline | beam.Create(shards, reshuffle=not in_order) | beam.Map(write_shard)
+        pipeline | beam.Create(plans, reshuffle=not in_order) | beam.Map(follow_plan)
+    for plan in plans:
+        if (refusal := Path(f"{plan}.refused")).exists():
+            raise UserError(refusal.read_text(encoding="utf-8"))
+        Path(plan).unlink()
 
 
 def pipeline_options(text: str) -> Any:
@@ -107,12 +116,21 @@ def _import_beam() -> Any:
     return apache_beam
 
 
-def write_shard(shard: Shard) -> None:
+def follow_plan(plan: str) -> None:
+    """A worker's job. A user's mistake comes back as a file: Beam would retry it, and bury it."""
+    try:
+        _write_shard(Shard(**json.loads(Path(plan).read_text())))
+    except UserError as error:
+        Path(f"{plan}.refused").write_text(str(error), encoding="utf-8")
+
+
+def _write_shard(shard: Shard) -> None:
     """Safe to repeat, as a cluster does with a slow or lost worker."""
+    examples = [Example(*fields) for fields in shard.examples]
     adapter = tfds.core.file_adapters.ADAPTER_FOR_FORMAT[tfds.core.FileFormat(shard.file_format)]
     draft = Path(f"{shard.path}.{uuid.uuid4().hex}.incomplete")
     done, total = shard.progress
-    batches = [shard.examples[at : at + 16] for at in range(0, len(shard.examples), 16)]
+    batches = [examples[at : at + 16] for at in range(0, len(examples), 16)]
     with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
         encoded = pool.map(lambda batch: [_serialize(e, shard.bit_depth) for e in batch], batches)
         records = tqdm(
