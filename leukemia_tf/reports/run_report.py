@@ -132,14 +132,20 @@ def _data(exhibits: Exhibits, run: Run) -> list[Any]:
     return [exhibits.table("left_out", f"Images left out ({len(rows):,}).", rows)]
 
 
+def _mostly_flagged(predictions: pd.DataFrame) -> bool:
+    return 2 * predictions["review"].sum() > len(predictions)
+
+
 def _predict_verdict(predictions: pd.DataFrame) -> str:
     answers = predictions["predicted"][predictions["predicted"] != ""].value_counts()
     noun = "Cells found" if "x0" in predictions else "Images read"
     text = (
         f"{noun}: {len(predictions):,}. Flagged for review: {int(predictions['review'].sum()):,}."
     )
-    if len(answers):
-        text += f" The commonest answer is {answers.index[0]} ({answers.iloc[0]:,})."
+    if _mostly_flagged(predictions):
+        text += " That is most of them, so these answers should not be relied on or added up."
+    elif len(answers):
+        text += f" The commonest answer is “{answers.index[0]}” ({answers.iloc[0]:,})."
     return text + " No label was given, so nothing here measures accuracy."
 
 
@@ -150,7 +156,11 @@ def _counts(exhibits: Exhibits, run: Run, predictions: pd.DataFrame) -> list[Any
         if name or len(given):
             flagged = int(given["review"].sum())
             rows.append({"Answer": name or "no answer", "Count": len(given), "Flagged": flagged})
-    shown = [exhibits.table("answers", "How often each answer was given.", rows)]
+    # For fields, these totals would be the very differential that is withheld.
+    withheld = "x0" in predictions and _mostly_flagged(predictions)
+    shown = (
+        [] if withheld else [exhibits.table("answers", "How often each answer was given.", rows)]
+    )
     if (run.path / "counts.csv").is_file():
         counts = read_csv(run.path / "counts.csv", ["cells", "flagged", "share", "low", "high"])
         for scope, part in counts.groupby("scope", sort=False):

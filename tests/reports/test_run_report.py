@@ -152,6 +152,14 @@ def test_predictions_on_fields_show_counts_and_cells_to_review(tmp_path, cells):
     assert ("1, 2, 3, 4 no answer undefined no cell found" in text) == bool(cells)
 
 
+def test_no_total_gives_away_a_withheld_differential(tmp_path):
+    rows = invented_predictions(["a", "b"]).assign(review=1, x0=1, y0=2, x1=3, y1=4)
+    text = text_of(write_report(write_run(tmp_path, rows, kind="predict", run="model", folds=[])))
+    assert "should not be relied on" in text
+    assert "commonest" not in text
+    assert not (tmp_path / "tables/answers.csv").exists()
+
+
 def test_a_served_models_report_needs_no_recipe(tmp_path):
     write_run(tmp_path, invented_predictions(["a", "b"]), kind="predict", folds=[])
     served = {"run": "localhost:8501", "flags": {"images": "cells"}}
