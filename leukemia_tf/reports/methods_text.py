@@ -89,7 +89,12 @@ def _data(run: Run, images: pd.DataFrame) -> str:
 
 
 def _training(flags: dict[str, Any]) -> str:
-    frozen = f", the first {flags['head_epochs']} on a frozen backbone" * bool(flags["head_epochs"])
+    head_epochs = min(flags["head_epochs"], flags["epochs"] - 1)
+    pretrained = flags["method"] == "multilevel" or (
+        flags["method"] == "transfer" and flags["weights"] != "none"
+    )
+    frozen = f", the first {head_epochs} on a frozen backbone" * (pretrained and head_epochs > 0)
+    epochs = "1 epoch" if flags["epochs"] == 1 else f"{flags['epochs']} epochs"
     schedule = (
         "with warm-up and cosine decay"
         if flags["schedule"] == "cosine"
@@ -97,7 +102,7 @@ def _training(flags: dict[str, Any]) -> str:
     )
     smoothing = f", label smoothing {flags['label_smoothing']}" * bool(flags["label_smoothing"])
     return (
-        f"It was trained with Adam for {flags['epochs']} epochs{frozen} (rate "
+        f"It was trained with Adam for {epochs}{frozen} (rate "
         f"{flags['learning_rate']:g}, batches of {flags['batch_size']}{smoothing}, seed "
         f"{flags['seed']}), {schedule}. Augmentation: {flags['augment']}."
         + _BALANCE[flags["balance"]]
