@@ -153,7 +153,7 @@ def _causes(causes: dict[str, str]) -> list[dict[str, str]]:
 
 
 def _conflict_causes(conflicts: pd.DataFrame) -> dict[str, str]:
-    causes = {}
+    causes: dict[str, str] = {}
     for _, twins in conflicts.groupby("hash"):
         described = some(twins.image + " (" + twins.label + ")", 3)
         causes |= dict.fromkeys(twins.image, f"identical images with different labels: {described}")

@@ -30,7 +30,7 @@ _MANIFEST = "shards.json"
 _DATA_FLAGS = ("labels", "patient_pattern", "skip_bad", "bit_depth")
 
 
-class CatalogueBuilder(tfds.core.dataset_builder.FileReaderBuilder, skip_registration=True):
+class CatalogueBuilder(tfds.core.dataset_builder.FileReaderBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Builds the data set `name` from the files in TFDS's manual directory.
 
     Besides TFDS's own arguments it takes the data flags `labels`, `patient_pattern`, `skip_bad`

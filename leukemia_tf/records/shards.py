@@ -120,7 +120,7 @@ def follow_plan(plan: str) -> None:
     """A worker's job. A user's mistake comes back as a file: Beam would retry it, and bury it."""
     try:
         _write_shard(Shard(**json.loads(Path(plan).read_text())))
-    except UserError as error:
+    except (UserError, tf.errors.ResourceExhaustedError) as error:  # The latter: a full disk.
         Path(f"{plan}.refused").write_text(str(error), encoding="utf-8")
 
 
