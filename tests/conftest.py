@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-import leukemia_tf  # noqa: F401  (quiets TensorFlow before any test imports it)
+import leukemia_tf
+from leukemia_tf.catalogue.synthetic import PATIENT_PATTERN, write_smears
 
 ARCHIVES = Path(os.environ.get("LEUKEMIA_TF_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
 
@@ -33,3 +34,32 @@ def real_images(tmp_path_factory):
         return root / name
 
     return unpack
+
+
+@pytest.fixture(scope="session")
+def smears(tmp_path_factory):
+    """Synthetic smears: three classes, six patients, four cells of each class and patient."""
+    return write_smears(tmp_path_factory.mktemp("smears"), patients=6, cells=4)
+
+
+@pytest.fixture(scope="session")
+def tiny(smears):
+    """Flags of a 3SNet that trains on `smears` in seconds."""
+    return {
+        "images": smears,
+        "recipe": "3snet",
+        "patient_pattern": PATIENT_PATTERN,
+        "positive_class": "blast",
+        "split": "holdout",
+        "channels": "grey",
+        "image_size": 32,
+        "epochs": 12,
+        "batch_size": 8,
+        "learning_rate": 1e-3,
+    }
+
+
+@pytest.fixture(scope="session")
+def trained_run(tiny, tmp_path_factory):
+    """A finished run of `tiny`. Tests must not change it."""
+    return leukemia_tf.train(out=tmp_path_factory.mktemp("run"), **tiny)

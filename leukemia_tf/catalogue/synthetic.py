@@ -43,7 +43,7 @@ def draw_smear(
 
 
 def write_smears(folder: Path, patients: int = 12, cells: int = 12, seed: int = 0) -> Path:
-    """Writes <class>/patientN/M.png, `cells` a class and patient. Each patient has their own stain."""
+    """Writes <class>/patientN/M.png, `cells` a class and patient. Patients differ in stain."""
     random = np.random.default_rng(seed)
     for patient in range(patients):
         tint = random.uniform(0.93, 1.04, 3)

@@ -13,12 +13,12 @@ from leukemia_tf.cli import summary
 from leukemia_tf.errors import UserError
 from leukemia_tf.experiment import api
 from leukemia_tf.runs.recipe import Recipe
-from leukemia_tf.runs.request import SECTIONS, define_flags, from_flags
+from leukemia_tf.runs.request import SECTIONS, define_flags, from_flags, given, parse, recipe_file
 
 _OWN_FLAGS: dict[str, tuple[Any, Any, str]] = {
     "out": (flags.DEFINE_string, "", "The folder to write."),
     "run": (flags.DEFINE_string, "", "The --out folder of a finished `train`."),
-    "recipe": (flags.DEFINE_string, "", "A shipped recipe, such as 3snet. The default is robust."),
+    "recipe": (flags.DEFINE_string, "", "A shipped flagfile, such as 3snet or study_3snet."),
     "class_map": (flags.DEFINE_list, [], "LABEL=CLASS,...; LABEL= leaves that label out."),
     "fields": (flags.DEFINE_bool, False, "The images are whole fields: find and count the cells."),
     "explain": (flags.DEFINE_bool, False, "Show in the report what the answers rest on."),
@@ -98,7 +98,15 @@ def _predict(out: str, run: str = "", server: str = "", **settings: Any) -> None
     summary.after_prediction(predictions, _path(out))
 
 
-def _study(out: str, grid: list[str], table: str = "", **settings: Any) -> None:
+def _study(out: str, recipe: str = "", **settings: Any) -> None:
+    if recipe:
+        shipped = flags.FlagValues()
+        TOOLS["study"].define(shipped)
+        parse(shipped, [f"--flagfile={recipe_file(recipe)}"])
+        settings = given(shipped) | settings
+    grid, table = settings.pop("grid", []), settings.pop("table", "")
+    if not grid:
+        raise UserError("A study needs --grid lines, or a file of them: --recipe=study_3snet.")
     from leukemia_tf.experiment.study import run_study
 
     summary.report(run_study(grid, settings, _path(out), table))
@@ -156,8 +164,8 @@ TOOLS = {
         "Train a grid of runs, and tabulate them.",
         "--flagfile=STUDY --images=DIR --out=DIR",
         _study,
-        required=("grid", "images", "out"),
-        own=("grid", "table"),
+        required=("images", "out"),
+        own=("recipe", "grid", "table"),
         sections=SECTIONS,
     ),
     "evaluate": Tool(

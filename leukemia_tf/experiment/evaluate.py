@@ -68,6 +68,7 @@ def evaluate(run: Run, model: Model, data: DataSpec, class_map: Sequence[str], o
         write_json(
             score(predictions, run.classes, run.info["positive_class"]), out / "metrics.json"
         )
-        write_pictures(out, gallery.worst_errors(predictions, images, lambda _: model))
+        errors = gallery.worst_errors(predictions, images, lambda _: model)
+        write_pictures(out, errors, model.method.explanation)
         write_report(out)
         (out / output.COMPLETE).touch()

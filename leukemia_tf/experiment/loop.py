@@ -231,8 +231,8 @@ def _finish(experiment: _Experiment, run: Run, last: Model | None, light: bool) 
         pictures = gallery.augmentation(experiment.request.recipe, experiment.images)
         if predictions is not None:
             pictures += gallery.worst_errors(predictions, experiment.images, model_of)
-        write_pictures(run.path, pictures)
         last = model_of(run.folds[-1])
+        write_pictures(run.path, pictures, last.method.explanation)
         served, target = last.method.serving_model(), run.path / "saved_model" / "1"
         if served and not target.exists():
             write_saved_model(served, last.decision, target)

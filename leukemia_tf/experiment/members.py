@@ -42,7 +42,7 @@ def runs(
         for name in recipe.members
         if "+" not in name or Path(name).expanduser().is_dir()
     }
-    new = {name: _request(request, name) for name in recipe.members if name not in existing}
+    new = {name: member_request(request, name) for name in recipe.members if name not in existing}
     for name, member in new.items():
         path = folder / re.sub(r"[^\w.+-]+", "_", name)
         print(f"Member {name}: {path}", flush=True)
@@ -56,7 +56,7 @@ def of_fold(run: Run, fold: str) -> Member:
     return Member(run.path.name, Model.load(run, fold).method, history)
 
 
-def _request(whole: Request, name: str) -> Request:
+def member_request(whole: Request, name: str) -> Request:
     backbone, *augment = name.split("+")
     shared = {key: whole.flags[key] for key in _SHARED}
     recipe = resolve(_MEMBER_RECIPE, name=name, backbone=backbone, augment=augment, **shared).recipe

@@ -112,7 +112,7 @@ def predict(
             shown += _annotated(cells, predictions)
         if model and explain:
             shown += _explained(model, cells, predictions)
-        write_pictures(out, shown)
+        write_pictures(out, shown, model.method.explanation if model else "")
         write_report(out)
         (out / output.COMPLETE).touch()
     return predictions

@@ -40,9 +40,11 @@ class _Trial:
         from leukemia_tf.experiment import members  # Imports TensorFlow.
 
         recipe = self.request.recipe
-        networks = root / f"networks-{self._digest(members._request(self.request, 'any+none'))}"
+        networks = (
+            root / f"networks-{self._digest(members.member_request(self.request, 'any+none'))}"
+        )
         name = "+".join([recipe.backbone, *recipe.augment])
-        if self._digest(members._request(self.request, name)) == self._digest(self.request):
+        if self._digest(members.member_request(self.request, name)) == self._digest(self.request):
             return networks / _file_name(name), networks
         readable = _file_name("-".join(self.settings.values()))[:80].lstrip(".")
         return root / f"{readable}-{self._digest(self.request)}", networks

@@ -1,6 +1,6 @@
 """Turns any method's scores into calibrated probabilities, a label and `review`.
 
-`Decision.decide` is written in TensorFlow once: Python calls it eagerly and the SavedModel holds it.
+`Decision.decide` is written once, in TensorFlow: Python calls it, and the SavedModel holds it.
 """
 
 from __future__ import annotations
@@ -85,7 +85,7 @@ class Decision:
     def decide(
         self, logits: tf.Tensor, embedding: tf.Tensor, admitted: tf.Tensor, problems: tf.Tensor
     ) -> dict[str, tf.Tensor]:
-        """An image with a problem gets equal probabilities, no label, and that problem as reason."""
+        """An image with a problem gets equal probabilities, no label, and that as its reason."""
         failed = tf.not_equal(problems, "")
         probabilities = tf.nn.softmax(tf.where(failed[:, None], 0.0, logits / self.temperature))
         chosen = tf.argmax(probabilities, -1, tf.int32)

@@ -11,7 +11,7 @@ from typing import Any
 import keras_cv
 import tensorflow as tf
 
-from leukemia_tf.records.optics import WHITE, to_density, to_pixels
+from leukemia_tf.records.optics import STANDARD_NUCLEUS, WHITE, to_density, to_pixels
 from leukemia_tf.runs.recipe import WARPS
 
 Draws = dict[str, tf.Tensor]
@@ -117,15 +117,19 @@ class StainJitter(SeededAugmentation):
         mixing = hues + dice.normal(0.14, 3, 3) * strength
         return {
             "mixing": mixing * tf.exp(dice.normal(0.2, 1, 1) * strength),
-            # Moves pale cytoplasm's colour against the nucleus's.
-            "bend": (dice.normal(0.35, 1, 1) + dice.normal(0.12, 1, 3)) * strength,
+            # How dark cytoplasm is beside the nucleus differs most of all, and so does its hue.
+            "contrast": tf.exp(dice.uniform(-0.7, 1.6, 1, 1) * tf.sqrt(strength)),
+            "hue": dice.normal(0.2, 1, 3) * strength,
             "tint": dice.normal(0.05, 1, 3) * strength,
         }
 
     def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
         density = to_density(tf.reshape(images, (tf.shape(images)[0], -1, 3)))
-        depth = tf.clip_by_value(density[..., 1:2], 0.0, 1.5)
-        density += transformations["bend"] * (depth * (1 - depth / 1.5))
+        # 0 in the background and 1 in a nucleus, which both stay as they are.
+        depth = tf.clip_by_value(density[..., 1:2] / STANDARD_NUCLEUS[1], 0.0, 1.0)
+        contrast = transformations["contrast"]
+        density *= contrast / (1 + (contrast - 1) * depth)
+        density += transformations["hue"] * (depth * (1 - depth))
         density = density @ transformations["mixing"] + transformations["tint"]
         return tf.reshape(to_pixels(density), tf.shape(images))
 
@@ -139,7 +143,7 @@ class OpticsJitter(SeededAugmentation):
 
     def draw(self, dice: _Dice, size: int) -> Draws:
         return {
-            "blur": 0.05 + dice.chance(0.7, 1, 1) * dice.uniform(0, 0.02 * size, 1, 1),
+            "blur": 0.05 + dice.chance(0.7, 1, 1) * dice.uniform(0, 0.024 * size, 1, 1),
             "sharpen": dice.chance(0.15, 1, 1) * dice.uniform(0, 1.5, 1, 1),
             "noise": dice.normal(1, size, size, 1) * dice.uniform(0, 2, 1, 1, 1) ** 2,
             "reach": dice.uniform(0.3, 0.5, 1, 1, 1),

@@ -6,14 +6,12 @@ one structure that every Romanowsky stain makes dark and distinct. Nothing here 
 
 import tensorflow as tf
 
-from leukemia_tf.records.optics import to_density, to_pixels
+from leukemia_tf.records.optics import STANDARD_NUCLEUS, to_density, to_pixels
 
 # The frame's side, in radii of gyration of the nucleus. A cell spans about 3.5 of them.
-_SIDE_IN_RADII = 5.6
+_SIDE_IN_RADII = 5.4
 # Platelets have no nucleus to go by; this keeps them small rather than blowing them up.
-_SMALLEST_SIDE_SHARE, _SMALLEST_SIDE_PIXELS = 0.33, 120.0
-# The optical density (red, green, blue) that the mean nucleus is given.
-_STANDARD_NUCLEUS = (1.0, 1.5, 0.55)
+_SMALLEST_SIDE_SHARE, _SMALLEST_SIDE_PIXELS = 0.42, 150.0
 # Nuclei absorb red and green; red cells absorb green and blue.
 _NUCLEUS_CONTRAST = (1.0, 1.0, -0.6)
 _CROP_MAP, _FIELD_MAP = 64, 256
@@ -81,8 +79,11 @@ def _stain_map(image: tf.Tensor, side: int) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _stain(density: tf.Tensor) -> tf.Tensor:
-    stain = tf.reduce_sum(density * _NUCLEUS_CONTRAST, -1, keepdims=True)
-    return tf.nn.avg_pool2d(stain[None], 3, 1, "SAME")[0, ..., 0]
+    return _smooth(tf.reduce_sum(density * _NUCLEUS_CONTRAST, -1), 3)
+
+
+def _smooth(grid: tf.Tensor, width: int) -> tf.Tensor:
+    return tf.nn.avg_pool2d(grid[None, ..., None], width, 1, "SAME")[0, ..., 0]
 
 
 def _positions(grid: tf.Tensor) -> tf.Tensor:
@@ -102,9 +103,11 @@ def _dilate(mask: tf.Tensor, width: int) -> tf.Tensor:
 
 def _nucleus(stain: tf.Tensor, preference: tf.Tensor) -> tf.Tensor:
     """A 0/1 mask of the strongly stained region around the best spot; near lobes are joined."""
-    spot = tf.argmax(tf.reshape(stain * preference - (1 - tf.sign(preference)) * 1e3, [-1]))
+    # Judged on a wider neighbourhood, so that a speck of dye does not set the level.
+    bulk = _smooth(stain, 3)
+    spot = tf.argmax(tf.reshape(tf.where(preference > 0, bulk * preference, -1e3), [-1]))
     seed = tf.reshape(tf.one_hot(spot, tf.size(stain)), tf.shape(stain))
-    stained = tf.maximum(tf.cast(stain > 0.55 * tf.reduce_sum(stain * seed), tf.float32), seed)
+    stained = tf.maximum(tf.cast(stain > 0.66 * tf.reduce_sum(bulk * seed), tf.float32), seed)
     grown, _ = tf.while_loop(
         lambda now, before: tf.reduce_sum(now) > tf.reduce_sum(before),
         lambda now, _: (_dilate(now, 7) * stained, now),
@@ -129,7 +132,7 @@ def _field_cells(image: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
     _, density = _stain_map(image, _FIELD_MAP)
     stain = _stain(density)
     # Smoothing further makes platelets and specks of dye lose to nuclei.
-    bulk = tf.nn.avg_pool2d(stain[None, ..., None], 5, 1, "SAME")[0, ..., 0]
+    bulk = _smooth(stain, 5)
     candidates = tf.cast(
         bulk >= tf.minimum(0.7 * tf.reduce_max(bulk), tf.reduce_max(bulk)), "float32"
     )
@@ -166,8 +169,8 @@ def _window(
 
 
 def _standard_stain(density: tf.Tensor, nucleus: tf.Tensor) -> tf.Tensor:
-    """Maps the background to white and the nucleus to the standard; other hues keep their offset."""
-    standard = tf.constant(_STANDARD_NUCLEUS)
+    """Maps the background to white and the nucleus to the standard; hues keep their offset."""
+    standard = tf.constant(STANDARD_NUCLEUS)
     # The floor keeps an empty frame empty instead of amplifying its noise into a "nucleus".
     strength = tf.maximum(nucleus[1], 0.25)
     gain = standard[1] / strength

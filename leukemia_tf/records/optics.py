@@ -3,6 +3,8 @@
 import tensorflow as tf
 
 WHITE = 240.0
+# The density (red, green, blue) that cell framing gives to the mean nucleus.
+STANDARD_NUCLEUS = (1.0, 1.5, 0.55)
 # Stands for stray light, and keeps the darkest pixels' noise out of the logarithm.
 _FLARE = 24.0
 

@@ -49,8 +49,10 @@ def locked(out: Path, images: str = "") -> Iterator[None]:
     except filelock.Timeout:
         raise UserError(f"{out}: another process is writing to this folder.") from None
     try:
-        for draft in out.glob(".draft-*"):
-            _remove(draft)
+        # What a killed process left half written.
+        for place in ("", "saved_model/", "folds/*/"):
+            for draft in list(out.glob(f"{place}.draft-*")):
+                _remove(draft)
         yield
     finally:
         lock.release()

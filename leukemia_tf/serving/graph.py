@@ -34,7 +34,11 @@ class ServingModel:
         )
 
     def score(self, images: ImageSet) -> tuple[np.ndarray, np.ndarray]:
-        batches = images.tiles(self.framing).ragged_batch(_BATCH_SIZE, row_splits_dtype=tf.int32).prefetch(2)
+        batches = (
+            images.tiles(self.framing)
+            .ragged_batch(_BATCH_SIZE, row_splits_dtype=tf.int32)
+            .prefetch(2)
+        )
         progress = tqdm(batches, desc="Scoring", unit="batch", delay=2, leave=False)
         parts = [self.score_frames(tiles.values, tiles.row_lengths()) for tiles in progress]
         logits, embedding = map(np.concatenate, zip(*parts, strict=True))

@@ -1,0 +1,49 @@
+"""Time and peak memory of the tools as a data set grows, on small synthetic images.
+
+python benchmarks/scale.py [COUNT...]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from leukemia_tf.catalogue.synthetic import CLASSES, PATIENT_PATTERN, write_smears
+
+TOOLS = Path(__file__).parents[1] / "tools"
+CELLS = 60
+# The smallest network, so that the figures show everything around it.
+TINY = "--recipe=3snet --channels=grey --image_size=32 --batch_size=256 --epochs=1 --split=holdout"
+
+
+def measure(tool, flags, scratch):
+    started = time.perf_counter()
+    with (scratch / "log").open("w") as log:
+        command = [sys.executable, TOOLS / f"{tool}.py", f"--out={scratch / tool}", *flags]
+        environment = os.environ | {"TFDS_DATA_DIR": str(scratch / "records")}
+        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit((scratch / "log").read_text()[-3000:])
+    return f"{tool} {time.perf_counter() - started:.0f} s, {usage.ru_maxrss / 2**20:.1f} GB"
+
+
+def main(counts):
+    for count in counts:
+        with tempfile.TemporaryDirectory() as folder:
+            scratch, patients = Path(folder), -(-count // (CELLS * len(CLASSES)))
+            images = write_smears(scratch / "images", patients, CELLS)
+            data = [f"--images={images}", f"--patient_pattern={PATIENT_PATTERN}"]
+            steps = {"audit": [], "train": TINY.split(), "predict": [f"--run={scratch / 'train'}"]}
+            for tool, flags in steps.items():
+                print(
+                    f"{patients * CELLS * len(CLASSES):,} images:",
+                    measure(tool, data + flags, scratch),
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main([int(count) for count in sys.argv[1:]] or [17_000, 170_000])

@@ -1,0 +1,67 @@
+"""The SavedModel and the Python API against `model.predict` on the same network.
+
+    python benchmarks/serving.py RUN FOLDER_OF_JPEGS
+
+The baseline reads and resizes with Pillow on every core, and has no calibration or review to do.
+"""
+
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+import leukemia_tf
+from leukemia_tf.catalogue.images import find_images
+
+BATCH = 32
+
+
+def seconds(work, repeats=3):
+    def once():
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    work()
+    return statistics.median(once() for _ in range(repeats))
+
+
+def main(run, folder):
+    model, files = leukemia_tf.load(run), find_images(Path(folder))[:512]
+    served = model.method.serving_model()
+    loaded = tf.saved_model.load(f"{run}/saved_model/1")
+
+    def keras_predict(files):
+        def read(path):
+            return np.float32(Image.open(path).convert("RGB").resize((served.framing.size,) * 2))
+
+        with ThreadPoolExecutor() as pool:
+            served.network.predict(np.stack(list(pool.map(read, files))), BATCH, verbose=0)
+
+    def saved_model(files):
+        for start in range(0, len(files), BATCH):
+            batch = tf.constant([path.read_bytes() for path in files[start : start + BATCH]])
+            loaded.signatures["serving_default"](image_bytes=batch)
+
+    contenders = {
+        "model.predict": keras_predict,
+        "SavedModel": saved_model,
+        "Python API": model.predict,
+    }
+    rates = {}
+    for name, predict in contenders.items():
+        rates[name] = len(files) / seconds(lambda predict=predict: predict(files))
+        latency = seconds(lambda predict=predict: predict(files[:1]), 15)
+        ratio = rates[name] / rates["model.predict"]
+        print(
+            f"{name:14} {rates[name]:6.0f} images/s ({ratio:.2f}x)  one image {latency * 1e3:.0f} ms"
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

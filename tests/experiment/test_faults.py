@@ -1,0 +1,143 @@
+"""Whole processes that are killed, run out of disk, or share their work."""
+
+import errno
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+import leukemia_tf
+from leukemia_tf.cli.main import main
+from leukemia_tf.experiment import loop
+from leukemia_tf.runs.folder import Run
+
+pytestmark = pytest.mark.slow
+
+
+def arguments(flags):
+    return ["train", *(f"--{name}={value}" for name, value in flags.items())]
+
+
+def start(command, prelude="", **environment):
+    """The tool in a process of its own, after `prelude` has set its trap."""
+    script = f"import os, sys\n{textwrap.dedent(prelude)}\nfrom leukemia_tf.cli.main import main\nsys.exit(main())"
+    return subprocess.Popen(
+        [sys.executable, "-c", script, *map(str, command)],
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def status(process):
+    try:
+        print(process.communicate(timeout=300)[0])
+    finally:
+        process.kill()
+    return process.returncode
+
+
+def probabilities(run):
+    return Run.open(run).predictions().filter(regex="^p_").to_numpy()
+
+
+def test_a_run_killed_in_its_fold_and_then_in_its_export_ends_as_an_unbroken_one(
+    trained_run, tiny, tmp_path
+):
+    command = arguments(tiny | {"out": tmp_path})
+    in_the_fold = """
+        from leukemia_tf.methods import training
+        training._CHECKPOINT_SECONDS, save = 0, training._save
+        def save_and_die(path, network, optimizer, progress):
+            save(path, network, optimizer, progress)
+            if len(progress.history) == 7:
+                os.kill(os.getpid(), 9)
+        training._save = save_and_die
+    """
+    assert status(start(command, in_the_fold)) == -signal.SIGKILL
+    assert (tmp_path / "folds/0/checkpoint.npz").exists()
+    with pytest.raises(leukemia_tf.UserError, match="unfinished"):
+        leukemia_tf.load(tmp_path)
+
+    in_the_export = """
+        import keras
+        def begin_and_die(self, folder, **_):
+            os.makedirs(folder + "/variables")
+            os.kill(os.getpid(), 9)
+        keras.export.ExportArchive.write_out = begin_and_die
+    """
+    assert status(start(command, in_the_export)) == -signal.SIGKILL
+    assert not (tmp_path / "saved_model/1").exists()
+
+    assert main(command) == 0
+    assert (tmp_path / "predictions.csv").read_bytes() == (
+        trained_run / "predictions.csv"
+    ).read_bytes()
+    assert [path.name for path in (tmp_path / "saved_model").iterdir()] == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "said"),
+    [
+        (OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), 2, "disk is full"),
+        (KeyboardInterrupt(), 130, "resumes"),
+    ],
+)
+def test_a_full_disk_or_ctrl_c_keeps_the_finished_folds(
+    tiny, tmp_path, monkeypatch, capsys, fault, code, said
+):
+    command = arguments(tiny | {"method": "glcm", "split": "cv", "folds": 2, "out": tmp_path})
+    write_csv = loop.write_csv
+
+    def fail_in_the_second_fold(table, path):
+        if path.parent.name == "1":
+            raise fault
+        write_csv(table, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "write_csv", fail_in_the_second_fold)
+        assert main(command) == code
+    assert said in capsys.readouterr().err
+    finished = (tmp_path / "folds/0/fit.json").read_bytes()
+    assert main(command) == 0
+    assert (tmp_path / "folds/0/fit.json").read_bytes() == finished
+    assert len(probabilities(tmp_path)) == 72
+
+
+def test_two_devices_and_two_workers_train_the_same_model(tiny, trained_run, tmp_path):
+    # 7 is odd, and divides neither the training part nor the test part.
+    flags = tiny | {"batch_size": 7, "epochs": 2}
+    no_export = """
+        from leukemia_tf.experiment import loop
+        loop.write_saved_model = lambda *_: None
+    """
+    two_devices = """
+        import tensorflow as tf
+        [cpu] = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    """
+    mirrored = arguments(flags | {"strategy": "mirrored", "out": tmp_path / "mirrored"})
+    assert status(start(mirrored, two_devices + no_export)) == 0
+
+    with (
+        socket.create_server(("127.0.0.1", 0)) as first,
+        socket.create_server(("127.0.0.1", 0)) as second,
+    ):
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
+    command = arguments(flags | {"strategy": "multi_worker", "out": tmp_path / "workers"})
+    tasks = [{"cluster": cluster, "task": {"type": "worker", "index": index}} for index in (0, 1)]
+    workers = [start(command, no_export, TF_CONFIG=json.dumps(task)) for task in tasks]
+    assert [status(worker) for worker in workers] == [0, 0]
+
+    tested = Run.open(trained_run).predictions()["image"].tolist()
+    assert Run.open(tmp_path / "workers").predictions()["image"].tolist() == tested
+    np.testing.assert_allclose(
+        probabilities(tmp_path / "workers"), probabilities(tmp_path / "mirrored"), atol=1e-3
+    )

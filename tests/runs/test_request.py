@@ -1,0 +1,51 @@
+import pytest
+
+from leukemia_tf import UserError
+from leukemia_tf.runs.class_map import map_classes
+from leukemia_tf.runs.request import recipe_file, recipe_files, resolve
+
+RECIPES = [name for name in recipe_files() if not name.startswith("study_")]
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_every_recipe_parses_and_states_its_command(name):
+    assert resolve(name).recipe.name == name
+    assert f"--flagfile=configs/{name}.cfg" in recipe_file(name).read_text()
+
+
+def test_settings_override_the_recipe_as_values_or_as_text():
+    recipe = resolve("3snet", epochs="3", channels=["grey", "hog"]).recipe
+    assert (recipe.epochs, recipe.channels, recipe.image_size) == (3, ("grey", "hog"), 256)
+
+
+def test_the_default_recipe_is_robust_unless_a_method_is_named():
+    assert resolve(epochs=2).recipe.name == "robust"
+    assert resolve(method="glcm").recipe.name == "custom"
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"epoch": 3}, "epoch"),
+        ({"epochs": 0}, "--epochs=0"),
+        ({"learning_rate": "nan"}, "--learning_rate"),
+        ({"augment": "spin"}, "--augment=spin"),
+        ({"recipe": "best"}, "--recipe=best"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, named):
+    with pytest.raises(UserError, match=named):
+        resolve(**settings)
+
+
+def test_class_map_renames_drops_and_ignores_case():
+    mapping = map_classes(["EOS", "MYO", "Monocyte"], ["eo", "monocyte"], ["eos=EO", "MYO="])
+    assert mapping == {"EOS": "eo", "MYO": "", "Monocyte": "monocyte"}
+
+
+@pytest.mark.parametrize(
+    ("pairs", "named"), [([], "EOS=CLASS"), (["EOS=x"], "classes are a, b"), (["EOS"], "form")]
+)
+def test_class_map_never_guesses(pairs, named):
+    with pytest.raises(UserError, match=named):
+        map_classes(["EOS"], ["a", "b"], pairs)
