@@ -1,6 +1,6 @@
 """Recall and precision of white-cell finding, on BCCD's fields and on mosaics of real cells.
 
-    python benchmarks/fields.py DATA [--mosaics=4] [--seed=1]
+    python benchmarks/fields.py DATA [--mosaics=4] [--seed=3]
 
 DATA holds the unpacked bccd, pbc and lmu_jpeg. Mosaics are synthetic: 30 real cells, cut out by
 the default segmenter, are pasted on red cells of their own lab, every third touching another.
@@ -144,7 +144,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--mosaics", type=int, default=4, help="for each lab")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=3)
     options = parser.parse_args()
     random = np.random.default_rng(options.seed)
 

@@ -101,5 +101,5 @@ def _gallery(table: pd.DataFrame, root: Path, out: Path, bit_depth: int) -> list
         mask = read_image(out / "masks" / f"{row.image}.png")[..., 0]
         picture = overlay(read_image(root / row.image, bit_depth), Masks(mask > 0, mask > 128), 240)
         caption = f"{row.image}: {row.reason}" if row.reason else row.image
-        pictures.append({"src": data_uri(picture), "caption": caption})
+        pictures.append({"src": data_uri(picture), "caption": caption, "legend": ""})
     return pictures

@@ -74,7 +74,9 @@ def _offset(mask: np.ndarray) -> float:
 
 def _is_lobe(part: np.ndarray, nucleus: np.ndarray) -> bool:
     """A lobe lies close by and leaves the nucleus centred; a neighbour's nucleus drags it away."""
-    if _offset(nucleus | part) > max(_offset(nucleus), 0.15 * SIDE):
+    both = nucleus | part
+    room_for_two = max(both[masks.window(both)].shape) > 0.38 * SIDE
+    if room_for_two and _offset(both) > max(_offset(nucleus), 0.15 * SIDE):
         return False
     area, known_area = np.count_nonzero(part), np.count_nonzero(nucleus)
     gap = masks.distance_from(nucleus)[part].min()
@@ -91,7 +93,8 @@ def _nucleus_within(cell: np.ndarray, purple: np.ndarray, rough: np.ndarray) -> 
     threshold = masks.otsu(values)
     level = masks.quantile(values[values >= min(threshold, values.max())], 0.5)
     # In a cell that is nearly all nucleus, Otsu's threshold would cut the nucleus in two.
-    threshold = np.clip(threshold, 0.45 * level, 0.7 * level)
+    threshold = np.clip(threshold, 0.45 * level, 0.64 * level)
     nucleus = masks.opened(cell & (purple > threshold), 1)
-    nucleus = masks.without_holes(nucleus, 0.05 * nucleus.sum())
+    # Nucleoli are pale but belong to it; the middle of a ring-shaped nucleus is larger.
+    nucleus = masks.without_holes(nucleus, 0.1 * nucleus.sum())
     return masks.without_specks(masks.opened(nucleus, 2), 0.05 * nucleus.sum())

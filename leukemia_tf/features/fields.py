@@ -50,7 +50,7 @@ def find_white_cells(pixels: np.ndarray) -> np.ndarray:
     matter = masks.opened(matter, 0.4 * radius) | nuclei
     # Cells pressed together leave little of a neck, but each still has its own nucleus.
     depth = masks.distance_from(~matter) + masks.distance_from(~nuclei) / 2
-    parts = masks.split_at_necks(matter, 0.92, depth)
+    parts = _rejoin_convex(masks.split_at_necks(matter, 0.92, depth))
 
     areas = np.bincount(parts[nuclei], minlength=parts.max() + 1)[1:]
     held = np.flatnonzero(areas > 0.1 * radius**2)
@@ -87,6 +87,19 @@ def _matter(density: np.ndarray, nuclei: np.ndarray, radius: float) -> np.ndarra
     return matter | (masks.without_holes(matter, radius**2) & stained)
 
 
+def _rejoin_convex(parts: np.ndarray) -> np.ndarray:
+    """Joins neighbouring parts that meet without a notch: those are lobes, not two cells."""
+    beside = cv2.dilate(parts.astype(np.float32), masks.disc(1)).astype(parts.dtype)
+    seams = (parts > 0) & (beside != parts)
+    boxes, owner = _boxes(parts), np.arange(parts.max() + 1)
+    for pair in np.unique(np.column_stack([parts[seams], beside[seams]]), axis=0):
+        x0, y0, x1, y1 = _union(boxes[pair - 1])
+        both = np.isin(parts[y0:y1, x0:x1], pair)
+        if np.count_nonzero(both) > 0.95 * np.count_nonzero(masks.convex_hull(both)):
+            owner[owner == owner[pair[1]]] = owner[pair[0]]
+    return owner[parts]
+
+
 def _join_lobes(
     boxes: np.ndarray, cores: np.ndarray, areas: np.ndarray, radius: float, red_radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -99,7 +112,8 @@ def _join_lobes(
     def one_cell(pair: np.ndarray) -> bool:
         sides = _sides(boxes[pair])
         overlap = sides.sum(axis=0) - _sides(_union(boxes[pair]))
-        if overlap.clip(0).prod() > 0.4 * sides.prod(axis=1).min():
+        shared = overlap.clip(0).prod() / sides.prod(axis=1).min()
+        if shared > 0.4 or (shared > 0.25 and _sides(_union(boxes[pair])).max() < 1.2 * span):
             return True
         extent = _apart(cores[pair]) + _sides(cores[pair]).mean()
         return bool(overlap.min() > -0.3 * radius and extent < span)

@@ -57,7 +57,7 @@ def measure_file(
         row |= {"review": 1, "reason": str(error)}
         picture = np.zeros(pixels.shape[:2], np.uint8)
     else:
-        row |= {"review": 0, "reason": "", "cell_area": np.count_nonzero(found.cell)}
+        row |= {"review": 0, "reason": "", "cell_area": int(found.cell.sum())}
         row |= features(pixels, found)
         picture = found.picture()
     mask_file.parent.mkdir(parents=True, exist_ok=True)

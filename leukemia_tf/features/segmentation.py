@@ -23,9 +23,20 @@ def segment(pixels: np.ndarray, segmenter: str = "default") -> Masks:
         raise SegmentationError(Failure.NO_CELL)
     if np.count_nonzero(found.cell) > 0.95 * found.cell.size:
         raise SegmentationError(Failure.RUNS_ON)
-    # A threshold finds something in any image, be it only a red cell or noise.
-    evidence = stain.nuclear_evidence(stain.optical_density(pixels[::3, ::3].copy()))
-    sample = evidence[found.nucleus[::3, ::3]]
-    if not sample.size or masks.quantile(sample, 0.75) < stain.LEAST_EVIDENCE:
+    if not _is_nuclear(
+        pixels[::3, ::3].copy(), Masks(found.cell[::3, ::3], found.nucleus[::3, ::3])
+    ):
         raise SegmentationError(Failure.NO_NUCLEUS)
     return found
+
+
+def _is_nuclear(pixels: np.ndarray, found: Masks) -> bool:
+    """A threshold finds something in any image, be it only a red cell or noise."""
+    if not found.nucleus.any():
+        return False
+    density = stain.optical_density(pixels)
+    evidence = masks.quantile(stain.nuclear_evidence(density[found.nucleus]), 0.9)
+    # Among others as dark as itself, a faintly purple object is one more red cell.
+    green = density[..., 1]
+    peers = ~found.cell & (green > 0.7 * masks.quantile(green[found.nucleus], 0.5))
+    return evidence > stain.LEAST_EVIDENCE * (2 if peers.mean() > 0.08 else 1)

@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-# Stray light added to both sides of the ratio, so that clipped dark pixels stay finite.
-FLARE = 30.0
+# Stray light, as a share of the background. Without it the darkest pixels would swamp the rest.
+FLARE = 0.25
 # Darker pixels were never imaged: a scan's edge, or the ground of a cut-out cell.
 BLACK = 10
 # `nuclear_evidence` of red cells stays below this, and that of nuclei rises above it.
-LEAST_EVIDENCE = 0.25
+LEAST_EVIDENCE = 0.2
 
 
 def resize_to(pixels: np.ndarray, side: int) -> np.ndarray:
@@ -45,8 +45,8 @@ def background_colour(pixels: np.ndarray) -> np.ndarray:
 
 def optical_density(pixels: np.ndarray) -> np.ndarray:
     """log(background / pixel) for R, G and B, float32: 0 on bare slide and where not imaged."""
-    background = background_colour(pixels)
-    table = np.log((background + FLARE) / (np.arange(256)[:, None] + FLARE))
+    transmitted = np.arange(256)[:, None] / np.maximum(background_colour(pixels), BLACK)
+    table = np.log((1 + FLARE) / (transmitted + FLARE))
     density = cv2.LUT(pixels, table[None].astype(np.float32))
     return cv2.copyTo(density, imaged(pixels).view(np.uint8))
 

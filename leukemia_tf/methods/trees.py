@@ -123,7 +123,7 @@ def search(
     if folds < 2 or len(classes) < 2:
         return settings
     draws = RandomizedSearchCV(
-        RandomForestClassifier(random_state=seed, n_jobs=-1, **settings),
+        RandomForestClassifier(random_state=seed, **settings),
         SEARCH_SPACE,
         n_iter=SEARCH_DRAWS,
         scoring=make_scorer(precision_score, average="macro", zero_division=0, pos_label=None),
