@@ -58,9 +58,7 @@ def main(run, folder):
         rates[name] = len(files) / seconds(lambda predict=predict: predict(files))
         latency = seconds(lambda predict=predict: predict(files[:1]), 15)
         ratio = rates[name] / rates["model.predict"]
-        print(
-            f"{name:14} {rates[name]:6.0f} images/s ({ratio:.2f}x)  one image {latency * 1e3:.0f} ms"
-        )
+        print(f"{name:14} {rates[name]:6.0f}/s ({ratio:.2f}x)  one image {latency * 1e3:.0f} ms")
 
 
 if __name__ == "__main__":

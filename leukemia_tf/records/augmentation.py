@@ -82,7 +82,7 @@ class ComposedWarp(SeededAugmentation):
 
         angle = spread(amount("rotation", math.radians(40), math.pi))
         shear = tf.tan(spread(amount("shear", math.radians(20), math.radians(6))))
-        zoom = 1 + spread(amount("zoom", 0.2, 0.28), 1, 1)
+        zoom = 1 + spread(amount("zoom", 0.2, 0.25), 1, 1)
         mirror = 1 - 2 * dice.chance(amount("flip", 0.5, 0.5), 1, 2)
         shift = spread(amount("translation", 0.2, 0.08) * size, 2)
 
@@ -112,14 +112,16 @@ class StainJitter(SeededAugmentation):
 
     def draw(self, dice: _Dice, size: int) -> Draws:
         strength = dice.uniform(0, 1, 1, 1)
-        saturation = tf.exp(dice.normal(0.5, 1, 1) * strength)
-        hues = saturation * tf.eye(3) + (1 - saturation) / 3
-        mixing = hues + dice.normal(0.14, 3, 3) * strength
+        # How far other hues lie from the nucleus's own, which framing has already fixed.
+        saturation = tf.exp(dice.uniform(-1.0, 1.2, 1, 1) * strength)
+        nuclear = tf.constant([[0.0], [1.0], [0.0]]) * STANDARD_NUCLEUS / STANDARD_NUCLEUS[1]
+        mixing = saturation * tf.eye(3) + (1 - saturation) * nuclear
+        mixing += dice.normal(0.09, 3, 3) * strength
         return {
             "mixing": mixing * tf.exp(dice.normal(0.2, 1, 1) * strength),
             # How dark cytoplasm is beside the nucleus differs most of all, and so does its hue.
             "contrast": tf.exp(dice.uniform(-0.7, 1.6, 1, 1) * tf.sqrt(strength)),
-            "hue": dice.normal(0.2, 1, 3) * strength,
+            "hue": dice.normal(0.3, 1, 3) * strength,
             "tint": dice.normal(0.05, 1, 3) * strength,
         }
 
@@ -135,19 +137,20 @@ class StainJitter(SeededAugmentation):
 
 
 class OpticsJitter(SeededAugmentation):
-    """Another microscope and slide: blur, sharpening, noise, and fewer surroundings.
+    """Another microscope and slide: blur, sharpening, noise, and other surroundings.
 
-    Surroundings are faded out because their red cells tell the magnification, which a network
+    Surroundings are blanked or swapped because their red cells tell the magnification, which a network
     would learn to rely on, and other labs crop closer or dissolve them.
     """
 
     def draw(self, dice: _Dice, size: int) -> Draws:
         return {
-            "blur": 0.05 + dice.chance(0.7, 1, 1) * dice.uniform(0, 0.024 * size, 1, 1),
+            "blur": 0.05 + dice.chance(0.6, 1, 1) * dice.uniform(0, 0.024 * size, 1, 1),
             "sharpen": dice.chance(0.15, 1, 1) * dice.uniform(0, 1.5, 1, 1),
             "noise": dice.normal(1, size, size, 1) * dice.uniform(0, 2, 1, 1, 1) ** 2,
-            "reach": dice.uniform(0.3, 0.5, 1, 1, 1),
-            "fade": dice.chance(0.5, 1, 1, 1),
+            "reach": dice.uniform(0.33, 0.5, 1, 1, 1),
+            "fade": dice.chance(0.6, 1, 1, 1),
+            "swap": dice.chance(0.5, 1, 1, 1),
         }
 
     def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
@@ -156,7 +159,8 @@ class OpticsJitter(SeededAugmentation):
         offsets = (axis - (size - 1) / 2) / size
         radius = tf.sqrt(offsets[:, None] ** 2 + offsets**2)[..., None]
         outside = tf.sigmoid((radius - transformations["reach"]) * 60) * transformations["fade"]
-        images += outside * (WHITE - images)
+        surroundings = WHITE + transformations["swap"] * (tf.roll(images, 1, 0) - WHITE)
+        images += outside * (surroundings - images)
 
         # A separable filter for each image, as two matrix products.
         blur = tf.exp(-0.5 * ((axis[:, None] - axis) / transformations["blur"]) ** 2)

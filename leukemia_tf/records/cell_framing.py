@@ -9,9 +9,9 @@ import tensorflow as tf
 from leukemia_tf.records.optics import STANDARD_NUCLEUS, to_density, to_pixels
 
 # The frame's side, in radii of gyration of the nucleus. A cell spans about 3.5 of them.
-_SIDE_IN_RADII = 5.4
+_SIDE_IN_RADII = 5.0
 # Platelets have no nucleus to go by; this keeps them small rather than blowing them up.
-_SMALLEST_SIDE_SHARE, _SMALLEST_SIDE_PIXELS = 0.42, 150.0
+_SMALLEST_SIDE_SHARE, _SMALLEST_SIDE_PIXELS, _SMALLEST_SIDE_IN_FIELD = 0.42, 150.0, 32.0
 # Nuclei absorb red and green; red cells absorb green and blue.
 _NUCLEUS_CONTRAST = (1.0, 1.0, -0.6)
 _CROP_MAP, _FIELD_MAP = 64, 256
@@ -25,12 +25,10 @@ def frame_cells(pixels: tf.Tensor, size: int) -> tf.Tensor:
     of its most strongly stained cells. Any other gives one, for the cell nearest its centre.
     """
     image = _white_for_black(tf.cast(pixels, tf.float32))
-    shortest = tf.cast(tf.reduce_min(tf.shape(image)[:2]), tf.float32)
-    smallest = tf.minimum(_SMALLEST_SIDE_SHARE * shortest, _SMALLEST_SIDE_PIXELS)
     background, density = _stain_map(image, _CROP_MAP)
 
     def frame(cell: tf.Tensor) -> tf.Tensor:
-        window = _window(image, cell[:2], tf.maximum(cell[2], smallest), background, size)
+        window = _window(image, cell[:2], cell[2], background, size)
         return _standard_stain(to_density(window, background), cell[3:])
 
     return tf.map_fn(frame, _cells(image, density))
@@ -57,7 +55,11 @@ def _cells(image: tf.Tensor, density: tf.Tensor) -> tf.Tensor:
     longest = _longest(image)
     central = _describe(_nucleus(_stain(density), _centre_weights(density)), density, longest)
     is_field = (longest >= _FIELD_PIXELS) & (central[2] < 0.5 * longest)
-    return tf.cond(is_field, lambda: _field_cells(image, longest), lambda: central[None])
+    cells = tf.cond(is_field, lambda: _field_cells(image, longest), lambda: central[None])
+    shortest = tf.cast(tf.reduce_min(tf.shape(image)[:2]), tf.float32)
+    smallest = tf.minimum(_SMALLEST_SIDE_SHARE * shortest, _SMALLEST_SIDE_PIXELS)
+    sides = tf.maximum(cells[:, 2:3], tf.where(is_field, _SMALLEST_SIDE_IN_FIELD, smallest))
+    return tf.concat([cells[:, :2], sides, cells[:, 3:]], 1)
 
 
 def _white_for_black(image: tf.Tensor) -> tf.Tensor:
@@ -102,19 +104,22 @@ def _dilate(mask: tf.Tensor, width: int) -> tf.Tensor:
 
 
 def _nucleus(stain: tf.Tensor, preference: tf.Tensor) -> tf.Tensor:
-    """A 0/1 mask of the strongly stained region around the best spot; near lobes are joined."""
+    """Weights, 0 to 1, of the strongly stained region around the best spot; near lobes are joined."""
     # Judged on a wider neighbourhood, so that a speck of dye does not set the level.
     bulk = _smooth(stain, 3)
     spot = tf.argmax(tf.reshape(tf.where(preference > 0, bulk * preference, -1e3), [-1]))
     seed = tf.reshape(tf.one_hot(spot, tf.size(stain)), tf.shape(stain))
-    stained = tf.maximum(tf.cast(stain > 0.66 * tf.reduce_sum(bulk * seed), tf.float32), seed)
+    # A ramp, not a cut: where cytoplasm is nearly as dark, a cut makes the size jump.
+    share = stain / tf.maximum(tf.reduce_sum(bulk * seed), 1e-3)
+    weights = tf.maximum(tf.clip_by_value((share - 0.4) / 0.4, 0.0, 1.0), seed)
+    stained = tf.sign(weights)
     grown, _ = tf.while_loop(
         lambda now, before: tf.reduce_sum(now) > tf.reduce_sum(before),
         lambda now, _: (_dilate(now, 7) * stained, now),
         (seed, tf.zeros_like(seed)),
         shape_invariants=(tf.TensorShape([None, None]),) * 2,
     )
-    return grown
+    return grown * weights
 
 
 def _describe(nucleus: tf.Tensor, density: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
@@ -140,7 +145,7 @@ def _field_cells(image: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
     def add_cell(cells: tf.Tensor, left: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         nucleus = _nucleus(stain, left)
         cell = _describe(nucleus, density, longest)
-        return tf.concat([cells, cell[None]], 0), left * (1 - _dilate(nucleus, 5))
+        return tf.concat([cells, cell[None]], 0), left * (1 - _dilate(tf.sign(nucleus), 5))
 
     cells, _ = tf.while_loop(
         lambda _, left: tf.reduce_any(left > 0),

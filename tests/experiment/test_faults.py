@@ -26,7 +26,8 @@ def arguments(flags):
 
 def start(command, prelude="", **environment):
     """The tool in a process of its own, after `prelude` has set its trap."""
-    script = f"import os, sys\n{textwrap.dedent(prelude)}\nfrom leukemia_tf.cli.main import main\nsys.exit(main())"
+    script = "import os, sys\nfrom leukemia_tf.cli.main import main\n"
+    script += f"{textwrap.dedent(prelude)}\nsys.exit(main())"
     return subprocess.Popen(
         [sys.executable, "-c", script, *map(str, command)],
         env=os.environ | environment,
@@ -71,7 +72,7 @@ def test_a_run_killed_in_its_fold_and_then_in_its_export_ends_as_an_unbroken_one
         def begin_and_die(self, folder, **_):
             os.makedirs(folder + "/variables")
             os.kill(os.getpid(), 9)
-        keras.export.ExportArchive.write_out = begin_and_die
+        type(keras.export.ExportArchive()).write_out = begin_and_die
     """
     assert status(start(command, in_the_export)) == -signal.SIGKILL
     assert not (tmp_path / "saved_model/1").exists()
@@ -120,8 +121,8 @@ def test_two_devices_and_two_workers_train_the_same_model(tiny, trained_run, tmp
     """
     two_devices = """
         import tensorflow as tf
-        [cpu] = tf.config.list_physical_devices("CPU")
-        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        [cpu], half = tf.config.list_physical_devices("CPU"), tf.config.LogicalDeviceConfiguration()
+        tf.config.set_logical_device_configuration(cpu, [half, half])
     """
     mirrored = arguments(flags | {"strategy": "mirrored", "out": tmp_path / "mirrored"})
     assert status(start(mirrored, two_devices + no_export)) == 0

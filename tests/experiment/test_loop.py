@@ -47,7 +47,7 @@ def test_a_loaded_model_repeats_the_runs_predictions_without_its_saved_model(
 def test_the_same_command_changes_nothing_and_another_is_refused(trained_run, tiny):
     before = contents(trained_run)
     leukemia_tf.train(out=trained_run, **tiny)
-    with pytest.raises(UserError, match="different run.*--epochs: 12 there, 3 now"):
+    with pytest.raises(UserError, match=r"different run.*--epochs: 12 there, 3 now"):
         leukemia_tf.train(out=trained_run, **tiny | {"epochs": 3})
     with output.locked(trained_run), pytest.raises(UserError, match="another process"):
         leukemia_tf.train(out=trained_run, **tiny)
@@ -58,14 +58,14 @@ def test_a_changed_image_makes_it_a_different_run(trained_run, tiny, tmp_path):
     images = shutil.copytree(tiny["images"], tmp_path / "images")
     file = images / "blast/patient00/0.png"
     Image.open(file).rotate(30).save(file)
-    with pytest.raises(UserError, match="different run.*images and labels"):
+    with pytest.raises(UserError, match=r"different run.*images and labels"):
         leukemia_tf.train(out=trained_run, **tiny | {"images": images})
 
 
 def test_a_failed_start_does_not_use_up_the_folder_and_the_users_files_stay(tiny, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     broken = tiny | {"method": "transfer", "weights": tmp_path / "absent.h5"}
-    with pytest.raises(UserError, match="absent.h5"):
+    with pytest.raises(UserError, match=r"absent.h5"):
         leukemia_tf.train(out=tmp_path, light=True, **broken)
     leukemia_tf.train(out=tmp_path, light=True, **tiny | {"method": "glcm"})
     assert Run.open(tmp_path).flags["method"] == "glcm"
@@ -74,7 +74,7 @@ def test_a_failed_start_does_not_use_up_the_folder_and_the_users_files_stay(tiny
 
 def test_a_folder_of_somebody_elses_results_is_refused(tiny, tmp_path):
     (tmp_path / "report.html").write_text("mine")
-    with pytest.raises(UserError, match="already holds report.html"):
+    with pytest.raises(UserError, match=r"already holds report.html"):
         leukemia_tf.train(out=tmp_path, **tiny)
 
 
@@ -90,7 +90,7 @@ def test_cross_validation_starts_afresh_and_nothing_fitted_sees_a_test_image(
         return fit(self, train, validation, context)
 
     monkeypatch.setattr(ThreeSNet, "fit", spy)
-    flags = tiny | {"split": "cv", "folds": 2, "epochs": 1, "target_sensitivity": 0}
+    flags = tiny | {"split": "cv", "folds": 2, "epochs": 1}
     predictions = Run.open(leukemia_tf.train(out=tmp_path, light=True, **flags)).predictions()
     assert predictions["image"].is_unique and set(predictions["image"]) == fitted["final"]
     assert len(predictions) == 72

@@ -13,7 +13,7 @@ from leukemia_tf.records.framing import Framing
 SPEC = [tf.TensorSpec((None, None, 3), tf.uint8)]
 frame_cell = tf.function(Framing(48, "cell"), input_signature=SPEC)
 shows_cell = tf.function(cell_framing.shows_cell, input_signature=SPEC)
-SMEAR = draw_smear("neutrophil", np.random.default_rng(0), size=256)
+SMEAR = draw_smear("blast", np.random.default_rng(0), size=256)
 
 
 def gap(first, second):
@@ -37,7 +37,7 @@ def test_whole_framing_keeps_a_circle_round_and_pads_with_the_edge_colour():
     "other_lab",
     [
         lambda image: cv2.resize(image, (400, 400), interpolation=cv2.INTER_CUBIC),
-        lambda image: np.pad(image, ((0, 60), (40, 0), (0, 0)), mode="edge"),
+        lambda image: np.roll(image, (20, -25), (0, 1)),
         lambda image: (image * [1.0, 0.9, 0.65]).astype(np.uint8),
         lambda image: (255 * (image / 255) ** 0.6).astype(np.uint8),
     ],
@@ -54,7 +54,7 @@ def test_a_field_gives_a_full_size_frame_for_each_cell():
         cv2.circle(field, centre, 25, (80, 40, 130), -1)
     frames = frame_cell(field).numpy()
     assert len(frames) == 3
-    assert all(0.15 < (frame[..., 1] < 120).mean() < 0.25 for frame in frames)
+    assert all(0.2 < (frame[..., 1] < 120).mean() < 0.3 for frame in frames)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 900), (700, 700), (40, 40)])
