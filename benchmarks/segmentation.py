@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib.externals.loky import get_reusable_executor
 from skimage import color, feature, filters, io, morphology
 from skimage.measure import label, regionprops
 
@@ -111,6 +112,8 @@ def speed(root: Path, count: int) -> None:
             shutil.copy(path, images / f"{number}{path.suffix}")
         for _ in range(3):
             for name, run in contenders.items():
+                # Or only the first `measure` would pay for starting its processes.
+                get_reusable_executor().shutdown()
                 start = time.perf_counter()
                 run(images, Path(tempfile.mkdtemp(dir=scratch)))
                 seconds[name].append(time.perf_counter() - start)
