@@ -87,7 +87,7 @@ def plain_3snet(paths, targets, folds, epochs, cached):
             x = layers.MaxPooling2D(3, 2, "same")(layers.ReLU()(layers.BatchNormalization()(x)))
         branches.append(layers.GlobalAveragePooling2D()(x))
     x = layers.BatchNormalization()(layers.Dense(1024)(layers.concatenate(branches)))
-    model = keras.Model(inputs, layers.Dense(targets.max() + 1)(layers.ReLU()(x)))
+    model = keras.Model(inputs, layers.Dense(int(targets.max()) + 1)(layers.ReLU()(x)))
     part = parts(read, (256, 256, 3), targets, 32)
     fitted(model, part, folds[0], epochs).predict(part(folds[0].test), verbose=0)
 
@@ -117,7 +117,7 @@ def plain_gru_bilstm(paths, targets, folds, epochs, cached):
             layers.Bidirectional(layers.LSTM(500)),
         ):
             x = layer(x)
-        logits = layers.Dense(targets.max() + 1)(layers.Dropout(0.25)(x))
+        logits = layers.Dense(int(targets.max()) + 1)(layers.Dropout(0.25)(x))
         fitted(keras.Model(start, logits), part, fold, epochs)
         both = keras.Model(start, [logits, x])
         svm = SVC().fit(both.predict(part(fold.train), verbose=0)[1], targets[fold.train])
