@@ -56,7 +56,7 @@ def main(folder):
         print(
             f"224 px: chained {chained:.0f}, composed {composed:.0f}/s ({composed / chained:.1f}x)"
         )
-        for augment in (["all"], ["pose", "stain", "optics"]):
+        for augment in (["all"], ["pose", "smear", "optics", "stain"]):
             print(
                 f"112 px, {','.join(augment)}: {images_per_second(ours(112, augment, 3072)):.0f}/s"
             )

@@ -84,6 +84,7 @@ def run_experiment(
     with output.locked(out, request.data.images) if chief else contextlib.nullcontext():
         catalogue = load_catalogue(request.data)
         folds = _checked_folds(request, catalogue)
+        new_method(request.recipe, catalogue.classes)  # Refuses a bad recipe before any work.
         splits = split_table(catalogue, folds)
         info = _info(request, catalogue, folds, splits) | {"synthetic": synthetic}
         parent = provenance.parent(request.recipe.init_from, catalogue, folds)

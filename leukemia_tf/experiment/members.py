@@ -25,6 +25,8 @@ _SHARED = (
     "balance",
     "precision",
 )
+# A multilevel model needs these for its own head. An ensemble trains nothing but its members.
+_SCHEDULE = ("head_epochs", "batch_norm", "learning_rate", "schedule", "label_smoothing")
 
 
 def runs(
@@ -58,7 +60,8 @@ def of_fold(run: Run, fold: str) -> Member:
 
 def member_request(whole: Request, name: str) -> Request:
     backbone, *augment = name.split("+")
-    shared = {key: whole.flags[key] for key in _SHARED}
+    keys = _SHARED + _SCHEDULE * (whole.recipe.method == "ensemble")
+    shared = {key: whole.flags[key] for key in keys}
     recipe = resolve(_MEMBER_RECIPE, name=name, backbone=backbone, augment=augment, **shared).recipe
     return dataclasses.replace(whole, recipe=recipe)
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from leukemia_tf.errors import UserError
 from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Context, Fit, Method, Scores
 from leukemia_tf.methods.grad_cam import grad_cam
 from leukemia_tf.methods.training import fit_network
+from leukemia_tf.methods.weights import load_weights
 from leukemia_tf.models.views import with_views
 from leukemia_tf.records.feed import image_feed
 from leukemia_tf.records.framing import Framing
@@ -102,11 +102,7 @@ class Network(Method):
     def load(self, folder: Path) -> None:
         with hardware.precision("float32"):
             self.network = self.build()
-        try:
-            self.network.load_weights(folder / WEIGHTS)
-        except (OSError, ValueError) as error:
-            cause = str(error).splitlines()[0]
-            raise UserError(f"{folder / WEIGHTS}: cannot be loaded: {cause}") from error
+        load_weights(self.network, folder / WEIGHTS)
 
     def serving_model(self) -> ServingModel:
         return self._serving

@@ -13,6 +13,7 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from leukemia_tf.errors import UserError
+from leukemia_tf.methods.adam import FusedAdam
 from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.hardware import is_chief
 from leukemia_tf.records.feed import Feed, class_weights, epoch_rows
@@ -146,7 +147,7 @@ def _rate(recipe: Recipe, steps: int) -> float | keras.optimizers.schedules.Lear
 def _optimizer(
     network: keras.Model, rate: float | keras.optimizers.schedules.LearningRateSchedule
 ) -> keras.Optimizer:
-    optimizer = keras.optimizers.Adam(rate)
+    optimizer = FusedAdam(rate)
     if keras.config.dtype_policy().name == "mixed_float16":
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     optimizer.build(network.trainable_variables)

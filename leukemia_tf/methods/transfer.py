@@ -39,5 +39,6 @@ class Transfer(Network):
         super().save(folder)
 
     def load(self, folder: Path) -> None:
-        self.structure = read_json(folder / _STRUCTURE)
+        # Never None, which would let a stranger's run start a download.
+        self.structure = read_json(folder / _STRUCTURE) or {}
         super().load(folder)

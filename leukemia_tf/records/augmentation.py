@@ -136,18 +136,20 @@ class StainJitter(SeededAugmentation):
         return tf.reshape(to_pixels(density), tf.shape(images))
 
 
-class OpticsJitter(SeededAugmentation):
-    """Another microscope and slide: blur, sharpening, noise, and other surroundings.
+class SmearJitter(SeededAugmentation):
+    """Another slide: cells that have spread less, among other surroundings.
 
-    Surroundings are blanked or swapped because their red cells tell the magnification, which a network
-    would learn to rely on, and other labs crop closer or dissolve them.
+    In a thick smear the cytoplasm is a narrow rim. Surroundings are blanked or swapped because
+    their red cells tell the magnification, which a network would learn to rely on, and other labs
+    crop closer or dissolve them.
     """
+
+    # Where a framed cell ends, as a share of the frame's side.
+    _CELL_EDGE = 0.37
 
     def draw(self, dice: _Dice, size: int) -> Draws:
         return {
-            "blur": 0.05 + dice.chance(0.6, 1, 1) * dice.uniform(0, 0.024 * size, 1, 1),
-            "sharpen": dice.chance(0.15, 1, 1) * dice.uniform(0, 1.5, 1, 1),
-            "noise": dice.normal(1, size, size, 1) * dice.uniform(0, 2, 1, 1, 1) ** 2,
+            "swell": dice.chance(0.5, 1, 1, 1) * dice.uniform(0, 0.3, 1, 1, 1),
             "reach": dice.uniform(0.33, 0.5, 1, 1, 1),
             "fade": dice.chance(0.6, 1, 1, 1),
             "swap": dice.chance(0.5, 1, 1, 1),
@@ -155,20 +157,51 @@ class OpticsJitter(SeededAugmentation):
 
     def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
         size = images.shape[1]
-        axis = tf.range(size, dtype=tf.float32)
-        offsets = (axis - (size - 1) / 2) / size
-        radius = tf.sqrt(offsets[:, None] ** 2 + offsets**2)[..., None]
+        axis = (tf.range(size, dtype=tf.float32) - (size - 1) / 2) / size
+        radius = tf.sqrt(axis[:, None] ** 2 + axis**2)[..., None]
+        offsets = tf.stack(tf.meshgrid(axis, axis, indexing="ij"), -1) * size
+        inward = offsets * tf.nn.relu(1 - (radius / self._CELL_EDGE) ** 4)
+        images = _sample(images, (size - 1) / 2 + offsets - transformations["swell"] * inward)
+
         outside = tf.sigmoid((radius - transformations["reach"]) * 60) * transformations["fade"]
         surroundings = WHITE + transformations["swap"] * (tf.roll(images, 1, 0) - WHITE)
-        images += outside * (surroundings - images)
+        return images + outside * (surroundings - images)
+
+
+def _sample(images: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    """Bilinear values at (batch, size, size, 2) places, y then x, inside the images."""
+    size = images.shape[1]
+    corner = tf.clip_by_value(tf.floor(places), 0, size - 2)
+    down, right = tf.split(places - corner, 2, -1)
+    index = tf.cast(corner[..., 0] * size + corner[..., 1], tf.int32)
+    index += tf.range(tf.shape(images)[0])[:, None, None] * size**2
+    a, b, c, d = (tf.gather(tf.reshape(images, (-1, 3)), index + n) for n in (0, 1, size, size + 1))
+    top, bottom = a + right * (b - a), c + right * (d - c)
+    return top + down * (bottom - top)
+
+
+class OpticsJitter(SeededAugmentation):
+    """Another microscope: less resolution, a camera that sharpens edges into halos, and noise."""
+
+    def draw(self, dice: _Dice, size: int) -> Draws:
+        return {
+            "blur": 0.05 + dice.chance(0.6, 1, 1) * dice.uniform(0, 0.024 * size, 1, 1),
+            "sharpen": dice.chance(0.4, 1, 1) * dice.uniform(0, 1.2, 1, 1),
+            "noise": dice.normal(1, size, size, 1) * dice.uniform(0, 2, 1, 1, 1) ** 2,
+        }
+
+    def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
+        axis = tf.range(images.shape[1], dtype=tf.float32)
+
+        def gaussian(sd: tf.Tensor) -> tf.Tensor:
+            return tf.nn.softmax(-0.5 * ((axis[:, None] - axis) / sd) ** 2)
 
         # A separable filter for each image, as two matrix products.
-        blur = tf.exp(-0.5 * ((axis[:, None] - axis) / transformations["blur"]) ** 2)
-        blur /= tf.reduce_sum(blur, -1, keepdims=True)
-        sharpen = transformations["sharpen"]
-        kernel = tf.where(sharpen > 0, tf.eye(size) + sharpen * (tf.eye(size) - blur), blur)
-        planes = tf.transpose(images, (0, 3, 1, 2))
-        planes = tf.matmul(kernel[:, None] @ planes, kernel[:, None], transpose_b=True)
+        blur, wider = (
+            gaussian(sd) for sd in (transformations["blur"], 0.6 + 1.5 * transformations["blur"])
+        )
+        kernel = (blur + transformations["sharpen"] * (blur - wider))[:, None]
+        planes = tf.matmul(kernel @ tf.transpose(images, (0, 3, 1, 2)), kernel, transpose_b=True)
         images = tf.transpose(planes, (0, 2, 3, 1)) + transformations["noise"]
         return tf.clip_by_value(images, 0.0, 255.0)
 
@@ -178,10 +211,8 @@ def augmenter(names: Collection[str]) -> Callable[[tf.Tensor, tf.Tensor], tf.Ten
     warps = set(WARPS) if "all" in names else set(names) & set(WARPS)
     warps |= set(names) & {"pose"}
     layers: list[SeededAugmentation] = [ComposedWarp(warps)] if warps else []
-    if "optics" in names:
-        layers.append(OpticsJitter())
-    if "stain" in names:
-        layers.append(StainJitter())
+    shifts = {"smear": SmearJitter, "optics": OpticsJitter, "stain": StainJitter}
+    layers += [layer() for name, layer in shifts.items() if name in names]
 
     def augment(frames: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         frames = tf.cast(frames, tf.float32)

@@ -104,7 +104,7 @@ def _dilate(mask: tf.Tensor, width: int) -> tf.Tensor:
 
 
 def _nucleus(stain: tf.Tensor, preference: tf.Tensor) -> tf.Tensor:
-    """Weights, 0 to 1, of the strongly stained region around the best spot; near lobes are joined."""
+    """Weights, 0 to 1, of the stained region around the best spot; near lobes are joined."""
     # Judged on a wider neighbourhood, so that a speck of dye does not set the level.
     bulk = _smooth(stain, 3)
     spot = tf.argmax(tf.reshape(tf.where(preference > 0, bulk * preference, -1e3), [-1]))

@@ -54,7 +54,7 @@ def methods_paragraph(run: Run, images: pd.DataFrame, trained_by_epoch: bool) ->
     if flags["framing"] == "cell":
         sentences.append("Each image was framed on its cell, at a standard size and stain.")
     if flags["views"] > 1:
-        sentences.append(f"Each answer averaged {flags['views']} turned and zoomed views.")
+        sentences.append(f"Each answer averaged {flags['views']} turned and mirrored views.")
     if run.kind == "train":
         if flags["init_from"]:
             sentences.append(f"It was adapted from the model of {flags['init_from']}.")

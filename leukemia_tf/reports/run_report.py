@@ -12,6 +12,7 @@ from leukemia_tf.reports.methods_text import methods_paragraph
 from leukemia_tf.reports.next_steps import next_steps
 from leukemia_tf.reports.page import write_page
 from leukemia_tf.reports.pictures import read_pictures
+from leukemia_tf.reports.stages import stage_table
 from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.tables import read_csv
 
@@ -33,6 +34,7 @@ def write_report(folder: Path) -> Path:
         sections |= {
             "results": [
                 *results.scores(exhibits, metrics, predictions),
+                stage_table(exhibits, run, predictions),
                 _published(exhibits, run, metrics, len(images)),
             ],
             "patients": results.patients(exhibits, metrics, predictions),

@@ -16,7 +16,7 @@ METHODS = {
     "glcm": "glcm:GlcmNeighbour",
 }
 WARPS = ("rotation", "translation", "flip", "zoom", "shear")
-LAB_SHIFTS = ("pose", "stain", "optics")
+LAB_SHIFTS = ("pose", "smear", "optics", "stain")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Recipe:
     channels: tuple[str, ...] = flag(
         ("grey", "lbp", "hog"), "3SNet's branches.", choices=("grey", "lbp", "hog")
     )
-    views: int = flag(1, "Turned and zoomed views averaged for each answer.", low=1, high=8)
+    views: int = flag(1, "Turned and mirrored views averaged for each answer.", low=1, high=8)
 
     epochs: int = flag(30, "Passes over the training part, head epochs included.", low=1)
     head_epochs: int = flag(0, "First epochs in which the backbone stays frozen.", low=0)

@@ -78,3 +78,10 @@ def test_mixed_precision_learns_with_a_float32_head(tmp_path, policy):
 def test_a_nan_loss_is_a_clear_error(tmp_path):
     with pytest.raises(UserError, match=r"NaN in epoch 1.*--learning_rate"):
         fit(tmp_path, train=array_feed(INPUTS * np.nan, TARGETS))
+
+
+def test_the_fused_optimiser_equals_keras_adam(tmp_path, monkeypatch):
+    fused, _ = fit(tmp_path)
+    monkeypatch.setattr(training, "FusedAdam", keras.optimizers.Adam)
+    stock, _ = fit(tmp_path)
+    np.testing.assert_allclose(fused(INPUTS)["logits"], stock(INPUTS)["logits"], atol=0.02)
