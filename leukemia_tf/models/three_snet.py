@@ -1,5 +1,6 @@
 """3SNet (Yadav et al. 2023): a small separable CNN on each of the grey, LBP and HOG images."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,10 @@ from leukemia_tf.models.texture import GreyImage, HogImage, LbpImage
 FILTERS = (16, 32, 64, 128, 256, 512)
 HIDDEN_UNITS = 1024
 MOMENTUM = 0.9
-EPSILON = 1e-3
+# Batch norm makes a kernel's size irrelevant, except that Adam turns a small one faster. From
+# Glorot's sizes, the published rate hardly moves the early blocks, and the dense layer memorises.
+KERNEL_SD = 0.02
+EPSILON = 1e-8  # Well under the variances that such kernels give.
 
 
 class Block(keras.Layer):
@@ -30,16 +34,17 @@ class Block(keras.Layer):
         self.filters = filters
 
     def build(self, input_shape: tuple) -> None:
-        def weight(name: str, shape: tuple, initializer: str, **options: Any) -> keras.Variable:
+        def weight(name: str, shape: tuple, initializer: Any, **options: Any) -> keras.Variable:
             return self.add_weight(shape, initializer, name=name, autocast=False, **options)
 
+        small = functools.partial(keras.initializers.RandomNormal, stddev=KERNEL_SD)
         channels, each = input_shape[-1], (self.filters,)
         self.plain = channels == 1
         if self.plain:
-            self.kernel = weight("kernel", (3, 3, 1, self.filters), "glorot_uniform")
+            self.kernel = weight("kernel", (3, 3, 1, self.filters), small())
         else:
-            self.depthwise = weight("depthwise", (3, 3, channels, 1), "glorot_uniform")
-            self.kernel = weight("kernel", (1, 1, channels, self.filters), "glorot_uniform")
+            self.depthwise = weight("depthwise", (3, 3, channels, 1), small())
+            self.kernel = weight("kernel", (1, 1, channels, self.filters), small())
         self.gamma = weight("gamma", each, "ones")
         self.beta = weight("beta", each, "zeros")
         moving = {"trainable": False, "aggregation": "mean"}
@@ -123,5 +128,5 @@ def three_snet(image_size: int, channels: Sequence[str], classes: int) -> keras.
             x = Block(filters, name=f"{channel}_{filters}")(x)
         pooled.append(layers.GlobalAveragePooling2D()(FeatureMap()(x)))
     x = layers.Dense(HIDDEN_UNITS, use_bias=False)(ops.concatenate(pooled, axis=-1))
-    x = layers.BatchNormalization(momentum=MOMENTUM, epsilon=EPSILON)(x)
+    x = layers.BatchNormalization(momentum=MOMENTUM)(x)
     return classifier(frames, layers.ReLU()(x), classes, "three_snet")

@@ -137,19 +137,14 @@ class StainJitter(SeededAugmentation):
 
 
 class SmearJitter(SeededAugmentation):
-    """Another slide: cells that have spread less, among other surroundings.
+    """Another slide: blanks a cell's surroundings, or swaps them for another image's.
 
-    In a thick smear the cytoplasm is a narrow rim. Surroundings are blanked or swapped because
-    their red cells tell the magnification, which a network would learn to rely on, and other labs
+    Their red cells tell the magnification, which a network would learn to rely on, and other labs
     crop closer or dissolve them.
     """
 
-    # Where a framed cell ends, as a share of the frame's side.
-    _CELL_EDGE = 0.37
-
     def draw(self, dice: _Dice, size: int) -> Draws:
         return {
-            "swell": dice.chance(0.5, 1, 1, 1) * dice.uniform(0, 0.3, 1, 1, 1),
             "reach": dice.uniform(0.33, 0.5, 1, 1, 1),
             "fade": dice.chance(0.6, 1, 1, 1),
             "swap": dice.chance(0.5, 1, 1, 1),
@@ -159,35 +154,22 @@ class SmearJitter(SeededAugmentation):
         size = images.shape[1]
         axis = (tf.range(size, dtype=tf.float32) - (size - 1) / 2) / size
         radius = tf.sqrt(axis[:, None] ** 2 + axis**2)[..., None]
-        offsets = tf.stack(tf.meshgrid(axis, axis, indexing="ij"), -1) * size
-        inward = offsets * tf.nn.relu(1 - (radius / self._CELL_EDGE) ** 4)
-        images = _sample(images, (size - 1) / 2 + offsets - transformations["swell"] * inward)
-
         outside = tf.sigmoid((radius - transformations["reach"]) * 60) * transformations["fade"]
         surroundings = WHITE + transformations["swap"] * (tf.roll(images, 1, 0) - WHITE)
         return images + outside * (surroundings - images)
-
-
-def _sample(images: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-    """Bilinear values at (batch, size, size, 2) places, y then x, inside the images."""
-    size = images.shape[1]
-    corner = tf.clip_by_value(tf.floor(places), 0, size - 2)
-    down, right = tf.split(places - corner, 2, -1)
-    index = tf.cast(corner[..., 0] * size + corner[..., 1], tf.int32)
-    index += tf.range(tf.shape(images)[0])[:, None, None] * size**2
-    a, b, c, d = (tf.gather(tf.reshape(images, (-1, 3)), index + n) for n in (0, 1, size, size + 1))
-    top, bottom = a + right * (b - a), c + right * (d - c)
-    return top + down * (bottom - top)
 
 
 class OpticsJitter(SeededAugmentation):
     """Another microscope: less resolution, a camera that sharpens edges into halos, and noise."""
 
     def draw(self, dice: _Dice, size: int) -> Draws:
+        blur = 0.05 + dice.chance(0.6, 1, 1) * dice.uniform(0, 0.024 * size, 1, 1)
+        # Noise goes in before the filter, so a coarse camera gets mottling that is no granule.
+        level = dice.uniform(0, 3, 1, 1, 1) ** 2 * (1 + 3 * blur[..., None])
         return {
-            "blur": 0.05 + dice.chance(0.6, 1, 1) * dice.uniform(0, 0.024 * size, 1, 1),
+            "blur": blur,
             "sharpen": dice.chance(0.4, 1, 1) * dice.uniform(0, 1.2, 1, 1),
-            "noise": dice.normal(1, size, size, 1) * dice.uniform(0, 2, 1, 1, 1) ** 2,
+            "noise": dice.uniform(-1, 1, size, size, 3) * level,
         }
 
     def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
@@ -201,9 +183,9 @@ class OpticsJitter(SeededAugmentation):
             gaussian(sd) for sd in (transformations["blur"], 0.6 + 1.5 * transformations["blur"])
         )
         kernel = (blur + transformations["sharpen"] * (blur - wider))[:, None]
-        planes = tf.matmul(kernel @ tf.transpose(images, (0, 3, 1, 2)), kernel, transpose_b=True)
-        images = tf.transpose(planes, (0, 2, 3, 1)) + transformations["noise"]
-        return tf.clip_by_value(images, 0.0, 255.0)
+        planes = tf.transpose(images + transformations["noise"], (0, 3, 1, 2))
+        planes = tf.matmul(kernel @ planes, kernel, transpose_b=True)
+        return tf.clip_by_value(tf.transpose(planes, (0, 2, 3, 1)), 0.0, 255.0)
 
 
 def augmenter(names: Collection[str]) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
