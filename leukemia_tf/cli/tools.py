@@ -103,7 +103,8 @@ def _study(out: str, recipe: str = "", **settings: Any) -> None:
         shipped = flags.FlagValues()
         TOOLS["study"].define(shipped)
         parse(shipped, [f"--flagfile={recipe_file(recipe)}"])
-        settings = given(shipped) | settings
+        # A recipe of `train` goes under the grid, where a study's own flags go over it.
+        settings = (given(shipped) if shipped["grid"].present else {"recipe": recipe}) | settings
     grid, table = settings.pop("grid", []), settings.pop("table", "")
     if not grid:
         raise UserError("A study needs --grid lines, or a file of them: --recipe=study_3snet.")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from leukemia_tf.evaluation.metrics import summarise
+from leukemia_tf.runs.class_map import named
 
 
 def stage_scores(
@@ -16,7 +17,7 @@ def stage_scores(
 
     Both are read from the cascade's own probabilities. An unanswered image is wrong in both.
     """
-    types = [name for name in classes if name in immature]
+    types = named(classes, immature)
     chances = predictions[[f"p_{name}" for name in types]].to_numpy()
     total = chances.sum(axis=1, keepdims=True)
     is_immature = predictions["label"].isin(types).to_numpy()

@@ -18,6 +18,7 @@ from leukemia_tf.catalogue.images import (
     read_bytes,
     read_image,
 )
+from leukemia_tf.catalogue.spec import some
 from leukemia_tf.errors import UserError
 from leukemia_tf.records.encoding import graph_reads, png_bytes
 
@@ -51,6 +52,8 @@ def pictures_of(images: Images) -> list[Picture]:
         files = find_images(root)
         if not files:
             raise UserError(f"{root} holds no images.")
+        if garbled := [f for f in map(str, files) if f.encode(errors="replace").decode() != f]:
+            raise UserError(f"{some(map(ascii, garbled))}: the name is not UTF-8 text; rename it.")
         base = root if root.is_dir() else root.parent
         return [Picture(file.relative_to(base).as_posix(), file) for file in files]
     if isinstance(images, np.ndarray) and images.ndim < 4 and images.dtype.kind not in "OU":
@@ -96,14 +99,16 @@ def read_each(
                     faults.append({"image": picture.name, "cause": result.cause})
                 elif skipped is not None or not faults:
                     yield picture, result
-    if faults and (skipped is None or len(faults) == len(pictures)):
+    refuse_unreadable(faults, len(pictures), skip_bad=skipped is not None)
+
+
+def refuse_unreadable(faults: list[dict[str, str]], total: int, skip_bad: bool) -> None:
+    """Names them all at once, unless they may be skipped and some images remain."""
+    some_left = len(faults) < total
+    if faults and not (skip_bad and some_left):
         lines = "".join(f"\n  {fault['image']}: {fault['cause']}" for fault in faults)
-        advice = (
-            " Mend them, or leave them out with --skip_bad." if len(faults) < len(pictures) else ""
-        )
-        raise UserError(
-            f"{len(faults):,} of {len(pictures):,} images cannot be read.{advice}{lines}"
-        )
+        advice = " Mend them, or leave them out with --skip_bad." if some_left else ""
+        raise UserError(f"{len(faults):,} of {total:,} images cannot be read.{advice}{lines}")
 
 
 def encode(

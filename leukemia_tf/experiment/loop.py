@@ -156,9 +156,19 @@ def _info(
         "data_fingerprint": catalogue.fingerprint,
         "split_fingerprint": hashlib.sha256(splits.to_csv(index=False).encode()).hexdigest(),
         "notes": catalogue.notes,
-        "warnings": split_warnings(catalogue, folds),
+        "warnings": split_warnings(catalogue, folds) + _calibration_warnings(folds),
         "left_out": catalogue.left_out,
     }
+
+
+def _calibration_warnings(folds: list[Fold]) -> list[str]:
+    fewest = min(len(fold.validation) for fold in folds)
+    if fewest >= 10:
+        return []
+    return [
+        f"Inner validation has as few as {fewest} images, too few to justify high confidence. "
+        "Expect many answers to be marked uncertain."
+    ]
 
 
 def _identity(info: dict[str, Any]) -> dict[str, Any]:
@@ -201,7 +211,9 @@ def _run_fold(experiment: _Experiment, fold: Fold, chief: bool) -> Model | None:
     model = Model(method, decision)
     shutil.rmtree(folder / "model", ignore_errors=True)
     model.save(folder)
-    provenance.save(catalogue, fold, folder, experiment.parent)
+    sources = [run.fold_dir(fold.name) for run in experiment.members]
+    sources += [experiment.parent.model_dir] if experiment.parent else []
+    provenance.save(catalogue, fold, folder, sources)
 
     answers = decision.answers(scores, validation)
     write_csv(experiment.table(fold.validation, answers, fold), folder / "validation.csv")

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from leukemia_tf.catalogue.images import UnreadableImage, find_images, read_image
+from leukemia_tf.catalogue.images import UnreadableImage, read_image
 from leukemia_tf.errors import UserError
+from leukemia_tf.experiment.inputs import pictures_of, refuse_unreadable
 from leukemia_tf.features import measurement
 from leukemia_tf.features.drawing import overlay
 from leukemia_tf.features.masks import Masks
@@ -34,9 +35,7 @@ def measure(
     if segmenter not in SEGMENTERS:
         raise UserError(f"--segmenter={segmenter}: choose from {', '.join(SEGMENTERS)}.")
     root = images.parent if images.is_file() else images
-    names = [path.relative_to(root).as_posix() for path in find_images(images)]
-    if not names:
-        raise UserError(f"{images}: holds no image.")
+    names = [picture.name for picture in pictures_of(images)]
     with output.locked(out, str(images)):
         _check_free(out, images)
         with atomic(out / "masks") as draft:
@@ -63,9 +62,7 @@ def measure(
 
 def _check_free(out: Path, images: Path) -> None:
     """An earlier measurement is replaced; anybody else's masks or report are not."""
-    taken = [name for name in ("features.csv", "masks", "report.html") if (out / name).exists()]
-    if taken and not (out / _RECORD).exists():
-        raise UserError(f"{out} already holds {', '.join(taken)}. Choose another --out.")
+    output.claim(out, "measure", ("features.csv", "masks", "report.html"))
     if images.resolve().is_relative_to((out / "masks").resolve()):
         raise UserError(f"--images={images} would be replaced by new masks. Choose another --out.")
 
@@ -75,7 +72,7 @@ def _measure_all(
 ) -> tuple[pd.DataFrame, list[dict[str, str]]]:
     def measure_one(name: str) -> Any:
         return joblib.delayed(measurement.measure_file)(
-            root / name, masks / f"{name}.png", segmenter, bit_depth, skip_bad
+            root / name, masks / f"{name}.png", segmenter, bit_depth
         )
 
     workers = "processes" if len(names) >= _WORTH_PROCESSES else "threads"
@@ -87,8 +84,7 @@ def _measure_all(
             left_out.append({"image": name, "cause": result.cause})
         else:
             rows.append(result | {"image": name})
-    if not rows:
-        raise UserError(f"{root}: no image can be read ({names[0]}: {left_out[0]['cause']}).")
+    refuse_unreadable(left_out, len(names), skip_bad)
     table = pd.DataFrame(rows, columns=COLUMNS)
     return table.astype({"cell_area": "Int64", "nucleus_area": "Int64"}).round(6), left_out
 

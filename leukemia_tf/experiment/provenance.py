@@ -13,17 +13,22 @@ from leukemia_tf.errors import UserError
 from leukemia_tf.runs.folder import Run
 
 
-def save(catalogue: Catalogue, fold: Fold, folder: Path, parent: Run | None) -> None:
-    """Writes seen/0.npz for this fit, and the parent's files after it."""
+def save(catalogue: Catalogue, fold: Fold, folder: Path, sources: list[Path]) -> None:
+    """Writes seen/0.npz for this fit, and then what the fold folders in `sources` have seen."""
     (folder / "seen").mkdir(exist_ok=True)
     save_seen(catalogue, np.union1d(fold.train, fold.validation), folder / "seen" / "0.npz")
-    for number, file in enumerate(_files(parent) if parent else [], start=1):
+    inherited = {file.read_bytes(): file for source in sources for file in _files(source)}
+    for number, file in enumerate(inherited.values(), start=1):
         shutil.copyfile(file, folder / "seen" / f"{number}.npz")
 
 
 def seen_by(run: Run, catalogue: Catalogue) -> dict[int, str]:
     """The catalogue's rows that the run's model has learned from, each with how."""
-    return {row: why for file in _files(run) for row, why in find_seen(catalogue, file).items()}
+    return {
+        row: why
+        for file in _files(run.model_dir)
+        for row, why in find_seen(catalogue, file).items()
+    }
 
 
 def parent(init_from: str, catalogue: Catalogue, folds: list[Fold]) -> Run | None:
@@ -43,8 +48,8 @@ def parent(init_from: str, catalogue: Catalogue, folds: list[Fold]) -> Run | Non
     return run
 
 
-def _files(run: Run) -> list[Path]:
-    files = sorted((run.model_dir / "seen").glob("*.npz"))
+def _files(fold: Path) -> list[Path]:
+    files = sorted((fold / "seen").glob("*.npz"))
     if not files:
-        raise UserError(f"{run.model_dir / 'seen'} is missing, so leaks cannot be ruled out.")
+        raise UserError(f"{fold / 'seen'} is missing, so leaks cannot be ruled out.")
     return files

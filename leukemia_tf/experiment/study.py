@@ -13,7 +13,7 @@ from leukemia_tf.catalogue.splits import make_folds
 from leukemia_tf.errors import UserError
 from leukemia_tf.experiment import api
 from leukemia_tf.experiment.grid import expand
-from leukemia_tf.reports.comparison_report import refuse_run_folder
+from leukemia_tf.reports.comparison_report import WRITTEN
 from leukemia_tf.reports.study_report import FORMS, Entry, write_study
 from leukemia_tf.runs import output
 from leukemia_tf.runs.folder import Run
@@ -63,7 +63,6 @@ def run_study(grid: list[str], overrides: dict[str, object], out: Path, table: s
     out, table = Path(out), table or "plain"
     if table not in FORMS:
         raise UserError(f"--table={table}: choose from {', '.join(FORMS)}.")
-    refuse_run_folder(out)
     rows, notes = expand(grid, overrides)
     # Every line is checked now, and not hours into the study.
     trials = [[_trial(row.settings | seeds, overrides) for seeds in row.repeats] for row in rows]
@@ -71,6 +70,7 @@ def run_study(grid: list[str], overrides: dict[str, object], out: Path, table: s
         print(note, flush=True)
 
     with output.locked(out, trials[0][0].request.data.images):
+        output.claim(out, "study", WRITTEN)
         _check_splits([trial.request for repeats in trials for trial in repeats])
         api.start_tensorflow()
         places = [[trial.folders(out / "runs") for trial in repeats] for repeats in trials]

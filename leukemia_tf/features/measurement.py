@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from leukemia_tf.catalogue.images import UnreadableImage, read_image
-from leukemia_tf.errors import UserError
 from leukemia_tf.features import morphology, texture
 from leukemia_tf.features.masks import Failure, Masks, SegmentationError
 from leukemia_tf.features.segmentation import segment
@@ -41,15 +40,13 @@ def unpack(rows: list[np.ndarray], names: tuple[str, ...]) -> tuple[np.ndarray, 
 
 
 def measure_file(
-    image: Path, mask_file: Path, segmenter: str, bit_depth: int, skip_bad: bool
+    image: Path, mask_file: Path, segmenter: str, bit_depth: int
 ) -> dict[str, float | str] | UnreadableImage:
     """Writes the image's mask, empty if no cell is found, and returns its row of features.csv."""
     try:
         pixels = read_image(image, bit_depth)
     except UnreadableImage as error:
-        if skip_bad:
-            return error
-        raise UserError(f"{error} Remove it, or pass --skip_bad to leave it out.") from None
+        return error
     row: dict[str, float | str] = {"height": pixels.shape[0], "width": pixels.shape[1]}
     try:
         found = segment(pixels, segmenter)

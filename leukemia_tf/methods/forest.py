@@ -13,6 +13,7 @@ from leukemia_tf.methods.contract import Context, Fit, Scores
 from leukemia_tf.methods.measured import MeasuredMethod, stored_arrays
 from leukemia_tf.methods.trees import Trees
 from leukemia_tf.records.image_set import ImageSet
+from leukemia_tf.runs.class_map import named
 
 # Half a tree's vote, so that a class for which no tree voted keeps a finite logit.
 _HALF_VOTE = 0.5 / trees.TREES
@@ -120,7 +121,7 @@ class MorphologyCascade(MorphologyForest):
     """Immature or mature, and then which type: P(class) = P(its side) x P(class | its side)."""
 
     def stages(self) -> list[Stage]:
-        immature = np.array([name in self.recipe.immature for name in self.classes])
+        immature = np.isin(self.classes, named(self.classes, self.recipe.immature))
         if immature.all() or not immature.any():
             share = "all" if immature.all() else "none"
             raise UserError(

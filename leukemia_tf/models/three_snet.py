@@ -57,8 +57,11 @@ class Block(keras.Layer):
             inputs = ops.depthwise_conv(inputs, ops.cast(self.depthwise, dtype), padding="same")
         if training and self.trainable:
             mean, variance = self._moments(ops.cast(inputs, "float32"))
+            # The first batch replaces the initial variance of 1, which is 10,000 times too large
+            # for small kernels and would take a hundred steps to fade.
+            kept = MOMENTUM * ops.cast(ops.any(ops.not_equal(self.moving_mean, 0)), "float32")
             for moving, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
-                moving.assign(moving * MOMENTUM + value * (1 - MOMENTUM))
+                moving.assign(moving * kept + value * (1 - kept))
         else:
             mean, variance = self.moving_mean, self.moving_variance
         scale = self.gamma * ops.rsqrt(variance + EPSILON)

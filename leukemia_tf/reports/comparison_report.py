@@ -20,6 +20,7 @@ from leukemia_tf.reports.exhibits import NAMES, Cell, Exhibits, Row, cells
 from leukemia_tf.reports.next_steps import next_steps
 from leukemia_tf.reports.page import write_page
 from leukemia_tf.reports.results import INTERVALS
+from leukemia_tf.runs import output
 from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.tables import write_csv
 
@@ -33,14 +34,16 @@ WHAT_INTERVALS_OMIT = (
     "chosen on these scores will do a little worse on new data."
 )
 
+WRITTEN = ("comparison.csv", "report.html")
+
 
 def write_comparison(run_paths: Sequence[Path | str], out: Path) -> Path:
     """Compares each run with the first, on identical folds, and returns the report's path."""
     out = Path(out)
     runs = _named([Run.open(path) for path in run_paths])
-    refuse_run_folder(out)
     (base, reference), *others = runs.items()
     gaps = {name: paired_differences(run, reference) for name, run in others}
+    output.claim(out, "compare", WRITTEN)
     metrics = {name: run.metrics() for name, run in runs.items()}
     table = [comparison_row(run, reference, gaps.get(name, {})) for name, run in runs.items()]
     write_csv(pd.DataFrame(table), out / "comparison.csv")
@@ -97,13 +100,6 @@ def write_comparison(run_paths: Sequence[Path | str], out: Path) -> Path:
         links={},
         steps=next_steps(runs[best], subject=best),
     )
-
-
-def refuse_run_folder(out: Path) -> None:
-    if (out / "run.json").exists():
-        raise UserError(f"--out={out} is a run, whose report would be lost. Name a new folder.")
-    if out.is_file():
-        raise UserError(f"--out={out} is a file. Name a folder.")
 
 
 def difference_cells(differences: Differences) -> Row:

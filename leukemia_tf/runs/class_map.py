@@ -1,6 +1,6 @@
 """Matches another data set's labels to a model's classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from leukemia_tf.errors import UserError
 
@@ -20,6 +20,8 @@ def map_classes(
             raise UserError(f"--class_map: {pair!r} is not of the form LABEL=CLASS.")
         if target.strip() and not match_name(target, classes):
             raise UserError(f"--class_map={pair}: the model's classes are {', '.join(classes)}.")
+        if not match_name(label, labels):
+            print(f"--class_map={pair} is unused: the labels are {', '.join(labels)}.")
         asked[match_name(label, labels)] = match_name(target, classes)
     mapping = {label: asked.get(label, match_name(label, classes)) for label in labels}
     if unknown := [label for label in labels if not mapping[label] and label not in asked]:
@@ -37,3 +39,9 @@ def match_name(name: str, names: Sequence[str]) -> str:
         return name
     alike = [other for other in names if other.casefold() == name.strip().casefold()]
     return alike[0] if len(alike) == 1 else ""
+
+
+def named(classes: Sequence[str], names: Iterable[str]) -> list[str]:
+    """Those of `classes` that `names` lists, in any letter case."""
+    matched = {match_name(name, classes) for name in names}
+    return [name for name in classes if name in matched]

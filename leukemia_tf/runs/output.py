@@ -58,6 +58,19 @@ def locked(out: Path, images: str = "") -> Iterator[None]:
         lock.release()
 
 
+def claim(out: Path, tool: str, names: tuple[str, ...]) -> None:
+    """For tools that write no run: they may replace `names` in `out` only if they wrote them."""
+    if (out / "run.json").exists():
+        raise UserError(f"--out={out} is a run, whose report would be lost. Name a new folder.")
+    if out.is_file():
+        raise UserError(f"--out={out} is a file. Name a folder.")
+    mark, taken = out / f".{tool}", [name for name in names if (out / name).exists()]
+    if taken and not mark.exists():
+        raise UserError(f"{out} already holds {', '.join(taken)}. Choose another --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+
+
 def start(out: Path, info: Info, identity: Callable[[Info], Info]) -> None:
     """Writes run.json into a locked folder, unless the folder holds other work.
 
@@ -101,7 +114,8 @@ def _derived(run: Run | None, kind: str, flags: Info) -> Info:
 
 
 def _derived_identity(info: Info) -> Info:
-    return {"--run": info["run"], "--images": info["flags"]["images"]}
+    names = ("images", "dataset", "labels", "class_map", "fields")
+    return {"--run": info["run"]} | {f"--{name}": info["flags"].get(name) for name in names}
 
 
 def _check(out: Path, info: Info, identity: Callable[[Info], Info]) -> None:

@@ -105,24 +105,27 @@ def from_flags(section: type[_Settings], values: Mapping[str, Any]) -> _Settings
 def resolve(recipe: str | os.PathLike | None = None, **settings: Any) -> Request:
     """The request that a recipe (a name or a flagfile) and the settings on top of it make.
 
-    With no recipe, the settings go on top of the model that `init_from` names, or stand alone if
-    they name a `method`, or else go on top of the default recipe.
+    Both go on top of the model that `init_from` names, or stand alone if they name a `method`, or
+    else go on top of the default recipe.
     """
-    values = flags.FlagValues()
-    define_flags(values, SECTIONS)
-    if settings.get("init_from"):
-        settings = _adaptation(settings)
-    elif not recipe and "method" not in settings:
-        recipe = DEFAULT_RECIPE
-    arguments = [f"--flagfile={recipe_file(recipe)}"] if recipe else []
-    parse(
-        values, arguments + [_argument(*item) for item in settings.items() if item[1] is not None]
-    )
-    chosen = given(values)
+    chosen = _parsed(recipe, settings)
+    if chosen.get("init_from"):
+        chosen = _adaptation(chosen)
+    elif "method" not in chosen:
+        chosen = _parsed(DEFAULT_RECIPE, {}) | chosen
     for name in ("images", "labels", "init_from"):
         if chosen.get(name):
             chosen[name] = os.path.abspath(os.path.expanduser(chosen[name]))
     return Request(*(from_flags(section, chosen) for section in SECTIONS))  # type: ignore[arg-type]
+
+
+def _parsed(recipe: str | os.PathLike | None, settings: Mapping[str, Any]) -> dict[str, Any]:
+    values = flags.FlagValues()
+    define_flags(values, SECTIONS)
+    files = [recipe_file(name) for name in (recipe, settings.get("flagfile")) if name]
+    rest = [_argument(k, v) for k, v in settings.items() if v is not None and k != "flagfile"]
+    parse(values, [f"--flagfile={file}" for file in files] + rest)
+    return given(values)
 
 
 def recipe_file(recipe: str | os.PathLike) -> Path:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 
 from leukemia_tf.cli.main import main
 from leukemia_tf.cli.tools import TOOLS
+from leukemia_tf.runs.folder import Run
 
 ROOT = Path(__file__).parents[2]
 
@@ -53,3 +55,19 @@ def test_a_flagfile_is_overridden_by_the_flags_after_it(tiny, tmp_path, capsys):
     assert "image-level" in printed and printed.endswith(f"{tmp_path / 'report.html'}\n")
     assert main(["export", f"--run={tmp_path}", f"--out={tmp_path / 'served'}"]) == 2
     assert "`leukemia-tf predict` serves it" in capsys.readouterr().err
+
+
+def test_a_study_varies_a_recipes_own_flag_and_compare_leaves_its_report_alone(tiny, tmp_path):
+    flags = ["--recipe=glcm", "--grid=distance=euclidean|manhattan", "--split=holdout"]
+    assert main(["study", *flags, f"--images={tiny['images']}", f"--out={tmp_path}"]) == 0
+    runs = sorted(str(path) for path in (tmp_path / "runs").iterdir())
+    assert [Run.open(run).flags["distance"] for run in runs] == ["euclidean", "manhattan"]
+    assert main(["compare", *runs, f"--out={tmp_path}"]) == 2
+    assert [main(["compare", *runs, f"--out={tmp_path / 'pair'}"]) for _ in range(2)] == [0, 0]
+
+
+def test_a_file_name_that_is_not_text_is_named(tmp_path, capsys):
+    (tmp_path / "cells").mkdir()
+    (tmp_path / "cells" / os.fsdecode(b"M\xfcller.png")).touch()
+    assert main(["measure", f"--images={tmp_path / 'cells'}", f"--out={tmp_path / 'out'}"]) == 2
+    assert "ller.png': the name is not UTF-8" in capsys.readouterr().err

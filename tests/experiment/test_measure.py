@@ -56,7 +56,7 @@ def test_processes_give_the_same_as_threads(images, tmp_path, monkeypatch):
 
 def test_an_unreadable_file_stops_it_unless_skipped(images, tmp_path):
     (images / "broken.jpg").write_text("no image")
-    with pytest.raises(UserError, match=r"broken\.jpg.*--skip_bad"):
+    with pytest.raises(UserError, match=r"--skip_bad.\n  broken\.jpg"):
         measure(images, tmp_path / "out")
     assert not (tmp_path / "out/masks").exists()
     measure(images, tmp_path / "out", skip_bad=True)

@@ -47,6 +47,7 @@ def test_evaluate_maps_classes_and_leaves_out_what_training_saw(
     predictions = result.predictions()
     assert predictions["label"].value_counts().to_dict() == {"neutrophil": 6, "lymphocyte": 6}
     assert "p_blast" in predictions
+    assert evaluate(trained_run, other_lab, tmp_path / "out", "--class_map=NGS=") == 2
     assert "image-level" in (tmp_path / "out/report.html").read_text()
 
 

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from leukemia_tf.models.three_snet import Block, three_snet
+from leukemia_tf.models.three_snet import EPSILON, Block, three_snet
 
 
 def block_and_stock_layers(shape, dtype="float32"):
@@ -16,13 +16,13 @@ def block_and_stock_layers(shape, dtype="float32"):
         [
             keras.Input(shape[1:], dtype=dtype),
             convolution(8, 3, padding="same", use_bias=False, dtype=dtype),
-            layers.BatchNormalization(momentum=0.9, dtype=dtype),
+            layers.BatchNormalization(momentum=0.9, epsilon=EPSILON, dtype=dtype),
             layers.ReLU(dtype=dtype),
             layers.MaxPooling2D(3, 2, padding="same", dtype=dtype),
         ]
     )
     random = np.random.default_rng(0)
-    for variable in block.trainable_weights:
+    for variable in [*block.trainable_weights, block.moving_mean]:
         variable.assign(random.normal(size=variable.shape))
     stock.set_weights(block.get_weights())
     return block, stock
@@ -55,6 +55,12 @@ def test_batch_statistics_stay_accurate_on_large_bright_flat_images(shape):
     convolved = stock.layers[0](inputs).numpy()
     expected = 0.9 + 0.1 * convolved.var(axis=(0, 1, 2), dtype="float64")
     np.testing.assert_allclose(block.moving_variance.numpy(), expected, rtol=5e-3)
+
+
+def test_a_few_steps_are_enough_for_inference_to_match_training():
+    block = Block(8)
+    inputs = np.random.default_rng(1).normal(size=(16, 8, 8, 4)).astype("float32")
+    np.testing.assert_allclose(block(inputs, training=True), block(inputs), atol=1e-4)
 
 
 @pytest.mark.parametrize("channels", [("grey", "lbp", "hog"), ("grey", "lbp"), ("grey", "hog")])

@@ -23,6 +23,12 @@ def test_the_default_recipe_is_robust_unless_a_method_is_named():
     assert resolve(method="glcm").recipe.name == "custom"
 
 
+def test_a_flagfile_means_the_same_however_it_is_given(tmp_path):
+    assert resolve(flagfile=recipe_file("3snet")) == resolve("3snet")
+    (tmp_path / "mine.cfg").write_text("--epochs=3\n")
+    assert resolve(tmp_path / "mine.cfg") == resolve("robust", epochs=3)
+
+
 @pytest.mark.parametrize(
     ("settings", "named"),
     [
