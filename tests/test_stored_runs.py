@@ -8,22 +8,18 @@ import numpy as np
 import pytest
 
 import leukemia_tf
-from leukemia_tf.catalogue.synthetic import write_smears
 from leukemia_tf.reports.run_report import write_report
 from leukemia_tf.runs.folder import Run
 
 STORED = sorted(path.parent for path in Path(__file__).parent.glob("stored/*/*/run.json"))
 
 
-@pytest.fixture(scope="module")
-def images(tmp_path_factory):
-    return write_smears(tmp_path_factory.mktemp("stored"), patients=4, cells=2)
-
-
 @pytest.mark.parametrize("run", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
-def test_a_stored_run_gives_its_stored_answers_and_a_report(run, images, tmp_path):
+def test_a_stored_run_gives_its_stored_answers_and_a_report(run, tmp_path):
     expected = Run.open(run).predictions()
-    found = leukemia_tf.load(run).predict([images / name for name in expected["image"]])
+    found = leukemia_tf.load(run).predict(
+        [run.parent / "images" / name for name in expected["image"]]
+    )
     np.testing.assert_allclose(found.filter(regex="^p_"), expected.filter(regex="^p_"), atol=2e-3)
     assert found["reason"].tolist() == expected["reason"].tolist()
     assert "synthetic" in write_report(shutil.copytree(run, tmp_path / "run")).read_text()

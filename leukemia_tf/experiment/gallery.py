@@ -22,7 +22,7 @@ def worst_errors(
     """The most confident mistakes, each explained by the model of the fold that made it."""
     wrong = predictions[predictions["predicted"] != predictions["label"]].drop_duplicates("image")
     worst = wrong.nlargest(_ERRORS_SHOWN, "confidence")
-    pictures = {}
+    pictures: dict[int, np.ndarray] = {}
     for fold, rows in worst.groupby("fold"):
         chosen = images.take(pd.Index(images.names).get_indexer(rows["image"]))
         pictures |= dict(zip(rows.index, model_of(fold).pictures(chosen), strict=True))

@@ -86,7 +86,8 @@ def run_experiment(
         folds = _checked_folds(request, catalogue)
         new_method(request.recipe, catalogue.classes)  # Refuses a bad recipe before any work.
         splits = split_table(catalogue, folds)
-        info = _info(request, catalogue, folds, splits) | {"synthetic": synthetic}
+        info = _info(request, catalogue, folds, splits)
+        info["synthetic"] = synthetic
         parent = provenance.parent(request.recipe.init_from, catalogue, folds)
         if not light:
             print("\n".join([dataset.describe(catalogue), *info["warnings"]]), flush=True)

@@ -27,7 +27,7 @@ class Novelty:
         mean, sd = train.mean(0), train.std(0)
         scale = sd + 1e-3 * np.median(sd) + 1e-9
         references = tf.math.l2_normalize((train - mean) / scale, -1).numpy()
-        novelty = cls(*(np.float32(part) for part in (mean, scale, references, np.inf)))
+        novelty = cls(*(np.asarray(part, np.float32) for part in (mean, scale, references, np.inf)))
         # Training images sit closer together than new ones, but a validation part can be tiny.
         limits = [
             np.quantile(distances, [0.99, 0.5]) @ [1 + _MARGIN, -_MARGIN]

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -130,7 +131,7 @@ class ImageSet:
 
     def _read(
         self, keys: set[str], convert: Callable[[tf.Tensor], tf.Tensor], task: str = "Reading"
-    ) -> Iterator[tuple[str, np.ndarray]]:
+    ) -> Iterator[tuple[str, Any]]:
         """Converts each of these images once, in the records' order."""
         if not keys:
             return
