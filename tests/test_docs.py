@@ -23,7 +23,7 @@ def test_every_link_and_every_named_page_exists():
     links = [
         page.parent / target
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+        for target in re.findall(r"(?<!\")\]\((?!https?:|#)([^)#]+)", page.read_text())
     ]
     links += [
         ROOT / target

@@ -93,18 +93,40 @@ class ComposedWarp(SeededAugmentation):
         linear *= zoom * mirror
         centre = (size - 1) / 2
         offset = centre + shift - centre * tf.reduce_sum(linear, 2)
-        affine = tf.reshape(tf.concat([linear, offset[..., None]], 2), (-1, 6))
-        return {"matrix": tf.pad(affine, [[0, 0], [0, 2]])}
+        return {"affine": tf.concat([linear, offset[..., None]], 2)}
 
     def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
-        return tf.raw_ops.ImageProjectiveTransformV3(
-            images=images,
-            transforms=transformations["matrix"],
-            output_shape=tf.shape(images)[1:3],
-            fill_value=0.0,
-            interpolation="BILINEAR",
-            fill_mode="REFLECT",
-        )
+        return warp(images, transformations["affine"])
+
+
+@tf.function(jit_compile=True, autograph=False)
+def warp(images: tf.Tensor, affine: tf.Tensor) -> tf.Tensor:
+    """Resamples square images bilinearly at (batch, 2, 3) `affine` @ (x, y, 1), mirrored outside.
+
+    ImageProjectiveTransformV3 does the same, but works out each place again for each channel.
+    """
+    size = images.shape[1]
+    axis = tf.range(size, dtype=tf.float32)
+
+    def neighbours(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        across, down, offset = (part[:, None, None] for part in tf.unstack(row, axis=1))
+        place = across * axis + down * axis[:, None] + offset
+        turns = tf.floor((place + 0.5) / (2 * size))
+        place = size - 0.5 - tf.abs(place - 2 * size * turns - (size - 0.5))
+        place = tf.clip_by_value(place, 0, size - 1)
+        before = tf.cast(place, tf.int32)
+        return before, tf.minimum(before + 1, size - 1), (place - tf.floor(place))[..., None]
+
+    (left, right, x_share), (top, bottom, y_share) = map(neighbours, tf.unstack(affine, axis=1))
+    pixels = tf.reshape(images, (-1, 3))
+    first = tf.range(tf.shape(images)[0])[:, None, None] * size**2
+
+    def along(row: tf.Tensor) -> tf.Tensor:
+        start, end = (tf.gather(pixels, first + row * size + column) for column in (left, right))
+        return start + x_share * (end - start)
+
+    upper = along(top)
+    return upper + y_share * (along(bottom) - upper)
 
 
 class StainJitter(SeededAugmentation):

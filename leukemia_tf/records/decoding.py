@@ -54,7 +54,7 @@ def _number(
     """An unsigned integer; bytes past the end count as zero."""
     padded = tf.strings.join([_slice(data, start, length), b"\0" * length])
     digits = tf.cast(tf.io.decode_raw(padded, tf.uint8)[:length], tf.int64)
-    places = tf.constant([256**place for place in range(length)], tf.int64)
+    places = [tf.constant(256**place, tf.int64) for place in range(length)]
     return tf.reduce_sum(digits * tf.where(big_endian, places[::-1], places))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import os
@@ -22,6 +23,13 @@ from leukemia_tf.records.framing import Framing
 from leukemia_tf.storage import atomic
 
 _FIELDS = {name: tf.io.FixedLenFeature([], tf.string) for name in ("hash", "image")}
+
+
+@functools.cache
+def _decoding(function: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[tf.Tensor], tf.Tensor]:
+    """`function` of the decoded image. Traced once, since that outlasts a small prediction."""
+    signature = [tf.TensorSpec((), tf.string)]
+    return tf.function(lambda data: function(decode(data)), signature, autograph=False)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,7 +91,7 @@ class ImageSet:
 
     def pixels(self) -> list[np.ndarray]:
         """Every image at full size, in memory: for small sets."""
-        found = dict(self._read(set(self.keys), decode))
+        found = dict(self._read(set(self.keys), _decoding(tf.identity)))
         return [found[key] for key in self.keys]
 
     def encoded(self) -> list[bytes]:
@@ -99,7 +107,7 @@ class ImageSet:
             with atomic(folder / item[0]) as draft, draft.open("wb") as file:
                 np.save(file, function(item[1]), allow_pickle=False)
 
-        images = self._read(self._missing(folder), decode, "Measuring")
+        images = self._read(self._missing(folder), _decoding(tf.identity), "Measuring")
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             while chunk := list(itertools.islice(images, 32)):
                 list(pool.map(store, chunk))
@@ -109,7 +117,7 @@ class ImageSet:
         """A graph function of each image's pixels, as flat uint8, in order, cached under `name`."""
         folder = self.cache / name
         missing = self._missing(folder)
-        for key, value in self._read(missing, lambda data: function(decode(data)), "Preparing"):
+        for key, value in self._read(missing, _decoding(function), "Preparing"):
             with atomic(folder / key) as draft:
                 draft.write_bytes(value.tobytes())
         files = tf.constant([f"{folder}/{key}" for key in self.keys], tf.string)

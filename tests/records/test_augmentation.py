@@ -1,10 +1,11 @@
 import keras_cv
 import numpy as np
 import pytest
+import scipy.ndimage
 import tensorflow as tf
 
 from leukemia_tf.methods.hardware import precision
-from leukemia_tf.records.augmentation import ComposedWarp, augmenter
+from leukemia_tf.records.augmentation import ComposedWarp, augmenter, warp
 from leukemia_tf.runs.recipe import LAB_SHIFTS, WARPS
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (16, 32, 32, 3), dtype=np.uint8)
@@ -33,6 +34,15 @@ def test_translation_and_zoom_are_up_to_a_fifth():
     assert 12 < np.abs((moved_spot("translation") - 12).imag).max() <= 13.01
     factors = 12 / moved_spot("zoom").real
     assert 0.79 < factors.min() < 0.82 and 1.18 < factors.max() < 1.21
+
+
+def test_the_warp_equals_scipys():
+    affine = np.random.default_rng(0).normal(0, [1, 1, 30], (16, 2, 3)).astype("float32")
+    y, x = np.mgrid[:32, :32]
+    for frame, matrix, found in zip(FRAMES, affine, warp(np.float32(FRAMES), affine), strict=True):
+        places = np.tensordot(matrix[::-1], [x, y, np.ones_like(x)], 1)
+        red = scipy.ndimage.map_coordinates(frame[..., 0], places, float, 1, "reflect")
+        np.testing.assert_allclose(found[..., 0], red, atol=0.02)
 
 
 def test_flips_lose_no_pixel():

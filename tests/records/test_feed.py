@@ -25,7 +25,7 @@ def test_batches_follow_the_rows_and_validation_is_not_augmented(images):
 def test_the_pipeline_holds_no_python(images):
     batches = image_feed(images, Framing(16), ["all", "stain"]).batches(np.arange(5), 2, 1)
     graph = batches._as_serialized_graph().numpy()
-    assert b"ImageProjectiveTransformV3" in graph and b"PyFunc" not in graph
+    assert b"StatelessRandom" in graph and b"PyFunc" not in graph
 
 
 def test_each_image_is_measured_once(images):
