@@ -139,7 +139,7 @@ def _annotated(cells: _Cells, predictions: pd.DataFrame) -> Pictures:
         rows = predictions[predictions["image"] == image]
         boxes, flagged = rows[_BOX].to_numpy(int), rows["review"].to_numpy(bool)
         drawn = annotate(cells.pixels(image), boxes, list(rows["predicted"]), flagged)
-        pictures.append(("fields", drawn, f"{image}: {len(rows)} white cells"))
+        pictures.append(("fields", drawn, f"{image}. White cells: {len(rows)}"))
     return pictures
 
 

@@ -1,8 +1,12 @@
+import base64
 import dataclasses
+import http.server
 import io
 import json
+import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +19,7 @@ from tensorflow.core.framework import tensor_pb2
 from tensorflow.core.protobuf import saved_model_pb2
 
 import leukemia_tf
+from leukemia_tf.cli.main import main
 from leukemia_tf.experiment.export import export, verify
 from leukemia_tf.runs.folder import Run
 from leukemia_tf.serving.saved_model import UNDECODABLE
@@ -118,3 +123,32 @@ def test_verification_notices_a_different_model(exported, model, smears):
     images = [(smears / "blast/patient00/0.png").read_bytes()]
     with pytest.raises(leukemia_tf.UserError, match="does not answer as the run does"):
         verify(exported, dataclasses.replace(model, decision=colder), images)
+
+
+def test_predict_through_a_server_reads_tiff_and_answers_as_the_run(
+    served, model, smears, tmp_path
+):
+    class StandIn(http.server.BaseHTTPRequestHandler):
+        """TF Serving's REST row format, in front of the exported model."""
+
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            images = [base64.b64decode(row["image_bytes"]["b64"]) for row in request["instances"]]
+            found = served.signatures["serving_default"](image_bytes=tf.constant(images))
+            columns = {name: value.numpy().tolist() for name, value in found.items()}
+            rows = [{name: columns[name][row] for name in columns} for row in range(len(images))]
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"predictions": rows}, default=bytes.decode).encode())
+
+    cells = shutil.copytree(smears / "neutrophil/patient01", tmp_path / "cells")
+    Image.open(smears / "blast/patient01/0.png").save(cells / "blast.tif")
+    with http.server.HTTPServer(("127.0.0.1", 0), StandIn) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        flags = [f"--server=127.0.0.1:{server.server_port}", f"--images={cells}"]
+        status = main(["predict", *flags, f"--out={tmp_path / 'out'}"])
+        server.shutdown()
+    assert status == 0
+    found, expected = Run.open(tmp_path / "out").predictions(), model.predict(cells)
+    assert found["predicted"].tolist() == expected["predicted"].tolist()
+    np.testing.assert_allclose(found.filter(regex="^p_"), expected.filter(regex="^p_"), atol=1e-4)
