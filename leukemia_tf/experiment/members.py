@@ -46,11 +46,15 @@ def runs(
     }
     new = {name: member_request(request, name) for name in recipe.members if name not in existing}
     for name, member in new.items():
-        path = folder / re.sub(r"[^\w.+-]+", "_", name)
+        path = folder / folder_name(name)
         print(f"Member {name}: {path}", flush=True)
         train(member, path)
         existing[name] = Run.open(path)
     return [existing[name] for name in recipe.members]
+
+
+def folder_name(text: str) -> str:
+    return re.sub(r"[^\w.+-]+", "_", text)
 
 
 def of_fold(run: Run, fold: str) -> Member:

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,8 +44,8 @@ class _Trial:
         )
         name = "+".join([recipe.backbone, *recipe.augment])
         if self._digest(members.member_request(self.request, name)) == self._digest(self.request):
-            return networks / _file_name(name), networks
-        readable = _file_name("-".join(self.settings.values()))[:80].lstrip(".")
+            return networks / members.folder_name(name), networks
+        readable = members.folder_name("-".join(self.settings.values()))[:80].lstrip(".")
         return root / f"{readable}-{self._digest(self.request)}", networks
 
     def _digest(self, request: Request) -> str:
@@ -113,7 +112,3 @@ def _check_splits(requests: list[Request]) -> None:
         catalogue = load_catalogue(data)
         for split in dict.fromkeys(request.split for request in requests if request.data == data):
             make_folds(catalogue, split)
-
-
-def _file_name(text: str) -> str:
-    return re.sub(r"[^\w.+-]+", "_", text)
