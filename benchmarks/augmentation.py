@@ -16,8 +16,8 @@ import tensorflow as tf
 from leukemia_tf.catalogue.catalogue import load_catalogue
 from leukemia_tf.catalogue.spec import DataSpec
 from leukemia_tf.experiment.dataset import image_set
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records.feed import image_feed
-from leukemia_tf.records.framing import Framing
 
 BATCH = 32
 

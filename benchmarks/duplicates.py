@@ -9,13 +9,17 @@ import sys
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
 from leukemia_tf.catalogue.duplicates import find_copies
 from leukemia_tf.catalogue.groups import connected
-from leukemia_tf.catalogue.images import find_images, read_image
+from leukemia_tf.catalogue.images import read_image
+from leukemia_tf.catalogue.landmarks import landmarks
+from leukemia_tf.catalogue.listing import find_images
+from leukemia_tf.catalogue.moved_copies import find_moved_copies
 from leukemia_tf.catalogue.signatures import SIDE, signature
 
 PLANTED = 200
@@ -34,6 +38,32 @@ def planted_copy(pixels, damage, rng):
     return np.array(Image.open(file))
 
 
+def moved_copy(pixels, rng):
+    """As augmentation makes them: any angle, mirrored, zoomed, shifted, cropped, re-encoded."""
+    height, width = pixels.shape[:2]
+    centre = width / 2, height / 2
+    motion = cv2.getRotationMatrix2D(centre, rng.uniform(0, 360), rng.uniform(0.8, 1.25))
+    motion[:, 2] += rng.uniform(-0.1, 0.1, 2) * (width, height)
+    fill = rng.choice([cv2.BORDER_CONSTANT, cv2.BORDER_REFLECT, cv2.BORDER_REPLICATE])
+    mirrored = np.ascontiguousarray(pixels[:: rng.choice([-1, 1])])
+    moved = cv2.warpAffine(mirrored, motion, (width, height), borderMode=int(fill))
+    top, left = (rng.uniform(0, 0.08, 2) * (height, width)).astype(int)
+    file = io.BytesIO()
+    Image.fromarray(moved[top:, left:]).save(file, "JPEG", quality=int(rng.integers(70, 95)))
+    return np.array(Image.open(file))
+
+
+def moved_recall(paths, rng):
+    originals = np.array([landmarks(read_image(path)) for path in paths])
+    for first, second in find_moved_copies(originals)[:, :2]:
+        print(f"    moved: {paths[first].name} = {paths[second].name}")
+    chosen = rng.permutation(len(paths))[:PLANTED]
+    copies = [landmarks(moved_copy(read_image(paths[at]), rng)) for at in chosen]
+    pairs = find_moved_copies(np.concatenate([originals, copies]))[:, :2]
+    sets = connected(len(paths) + len(chosen), pairs)
+    print(f"  moved: found {(sets[chosen] == sets[len(paths) :]).sum()} of {len(chosen)}")
+
+
 def recall(folder):
     rng = np.random.default_rng(0)
     paths = find_images(folder)
@@ -48,6 +78,7 @@ def recall(folder):
         pairs = find_copies(np.concatenate([originals, copies]))[:, :2]
         sets = connected(len(paths) + len(chosen), pairs)
         print(f"  {name}: found {(sets[chosen] == sets[len(paths) :]).sum()} of {len(chosen)}")
+    moved_recall(paths, rng)
 
 
 def lookalikes(folder):

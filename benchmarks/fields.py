@@ -16,7 +16,8 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from leukemia_tf.catalogue.images import find_images, read_image
+from leukemia_tf.catalogue.images import read_image
+from leukemia_tf.catalogue.listing import find_images
 from leukemia_tf.features import masks, stain
 from leukemia_tf.features.fields import find_white_cells
 from leukemia_tf.features.masks import SegmentationError

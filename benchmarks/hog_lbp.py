@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import leukemia_tf  # Before TensorFlow, to quiet it.
+from leukemia_tf.catalogue.listing import find_images
 
 # isort: split
 import numpy as np
@@ -16,7 +17,6 @@ import tensorflow as tf
 from PIL import Image
 from skimage.feature import hog, local_binary_pattern
 
-from leukemia_tf.catalogue.images import find_images
 from leukemia_tf.models.texture import HogImage, LbpImage
 
 SIZE, BATCH, TARGET = 256, 32, 80

@@ -22,7 +22,8 @@ from joblib.externals.loky import get_reusable_executor
 from skimage import color, feature, filters, io, morphology
 from skimage.measure import label, regionprops
 
-from leukemia_tf.catalogue.images import find_images, read_image
+from leukemia_tf.catalogue.images import read_image
+from leukemia_tf.catalogue.listing import find_images
 from leukemia_tf.experiment.measure import measure
 from leukemia_tf.features.masks import SegmentationError
 from leukemia_tf.features.segmentation import SEGMENTERS, segment

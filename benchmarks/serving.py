@@ -17,7 +17,7 @@ import tensorflow as tf
 from PIL import Image
 
 import leukemia_tf
-from leukemia_tf.catalogue.images import find_images
+from leukemia_tf.catalogue.listing import find_images
 
 BATCH = 32
 BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"

@@ -1,4 +1,4 @@
-"""Where records and caches live, and how a file is written whole or not at all."""
+"""Where records live, and how a file is written whole or not at all."""
 
 import contextlib
 import os
@@ -9,16 +9,12 @@ from pathlib import Path
 
 # The empty file that is written last into a finished run or fold.
 COMPLETE = "COMPLETE"
+DRAFT = ".draft-"
 
 
 def data_dir() -> Path:
     """The folder that holds the records: TFDS's own."""
     return Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
-
-
-def cache_dir() -> Path:
-    """Results keyed on image content. Deleting it costs only time."""
-    return data_dir() / "leukemia_tf_cache"
 
 
 @contextlib.contextmanager
@@ -28,12 +24,24 @@ def atomic(target: Path) -> Iterator[Path]:
     The block may make it a file, or a folder if `target` does not exist yet.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".draft-{uuid.uuid4().hex[:8]}-{target.name}")
-    try:
+    with draft_of(target, target.parent) as draft:
         yield draft
         draft.replace(target)
+
+
+@contextlib.contextmanager
+def draft_of(target: Path, folder: Path) -> Iterator[Path]:
+    """An unused, hidden path in `folder`. Whatever is left there after the block is deleted."""
+    # Libraries go by the end of a name, and the whole of it may be as long as a name can be.
+    draft = folder / f"{DRAFT}{uuid.uuid4().hex[:8]}-{target.name[-40:]}"
+    try:
+        yield draft
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        else:
-            draft.unlink(missing_ok=True)
+        discard(draft)
+
+
+def discard(draft: Path) -> None:
+    if draft.is_dir() and not draft.is_symlink():
+        shutil.rmtree(draft)
+    else:
+        draft.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from leukemia_tf.catalogue import groups
+from leukemia_tf.catalogue import groups, identity
 from leukemia_tf.catalogue.catalogue import Catalogue, load_catalogue
 from leukemia_tf.catalogue.spec import DataSpec
 
@@ -50,7 +50,10 @@ def invented(label, borders=None, **columns):
     blank = dict.fromkeys(("patient", "source", "official", "parent"), "")
     sizes = {"width": 64, "height": 64, "format": "PNG"}
     table = pd.DataFrame({"image": names, "hash": names, "label": label} | blank | sizes | columns)
+    table["person"] = identity.people(table, ids_per_source=False)
     table["picture"] = groups.connected(len(table), groups.equal_pairs(table.hash))
     table["group"] = groups.split_groups(table)
     borders = np.zeros((len(table), 9)) if borders is None else borders
-    return Catalogue(DataSpec(), "images", table, None, borders, {}, "", [], [], [], table[:0], [])
+    marks = np.zeros((len(table), 6))
+    looks = None, None, borders, marks
+    return Catalogue(DataSpec(), "images", table, *looks, {}, "", [], [], [], table[:0], [])

@@ -4,12 +4,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
-from leukemia_tf import storage
+from leukemia_tf import cache, work
 from leukemia_tf.catalogue.images import UnreadableImage, decode_image, read_bytes
 from leukemia_tf.catalogue.listing import Entry, Listing, Tree
-from leukemia_tf.catalogue.survey import content_hash
 
 CROP_SIDE = 257
 _LABELS = {"0": "HBS", "1": "ALL"}
@@ -65,17 +63,14 @@ def read_blasts(tree: Tree) -> Listing:
 def locate(root: Path, cells: list[str], fields: list[str]) -> dict[str, list[str]]:
     """For each cell, the fields that it was cut from. Overlapping fields can share a cell."""
     contents = {name: _content(root / name) for name in [*cells, *fields]}
-    key = content_hash(
-        repr([(name, content_hash(data)) for name, data in contents.items()]).encode()
+    found = cache.array(
+        "located",
+        [(name, cache.content_hash(data)) for name, data in contents.items()],
+        lambda: _search([_grey(contents[name]) for name in cells], [contents[f] for f in fields]),
     )
-    cache = storage.cache_dir() / "located-1" / f"{key}.npy"
-    if not cache.exists():
-        found = _search([_grey(contents[name]) for name in cells], [contents[f] for f in fields])
-        with storage.atomic(cache) as draft:
-            np.save(draft, found)
     return {
         cell: [fields[at] for at in np.flatnonzero(row)]
-        for cell, row in zip(cells, np.load(cache), strict=True)
+        for cell, row in zip(cells, found, strict=True)
     }
 
 
@@ -98,7 +93,7 @@ def _search(cells: list[np.ndarray], fields: list[bytes]) -> np.ndarray:
     small = {at: _shrunk(patch) for at, patch in enumerate(patches) if min(patch.shape) >= 32}
     scores = np.zeros((len(cells), len(fields)))
     places = {}
-    progress = tqdm(fields, "Locating ALL-IDB cells", delay=1, leave=False, disable=None)
+    progress = work.progress("Locating ALL-IDB cells", fields)
     for column, field in enumerate(map(_grey, progress)):
         fitting = [at for at in small if np.less_equal(patches[at].shape, field.shape).all()]
         small_field = _shrunk(field) if fitting else field

@@ -6,20 +6,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from leukemia_tf import storage
-from leukemia_tf.catalogue import groups
+from leukemia_tf import cache
+from leukemia_tf.cache import content_hash
+from leukemia_tf.catalogue import groups, identity
 from leukemia_tf.catalogue.duplicates import find_copies
 from leukemia_tf.catalogue.images import read_image
-from leukemia_tf.catalogue.listing import Box, Entry, patient_of
-from leukemia_tf.catalogue.readers import list_images
+from leukemia_tf.catalogue.landmarks import LANDMARK
+from leukemia_tf.catalogue.listing import Box, Entry
+from leukemia_tf.catalogue.moved_copies import find_moved_copies
+from leukemia_tf.catalogue.names import named_versions
+from leukemia_tf.catalogue.readers import list_images, parse_dataset
 from leukemia_tf.catalogue.signatures import SIDE
-from leukemia_tf.catalogue.spec import DataSpec, some
-from leukemia_tf.catalogue.survey import Facts, content_hash, crop, survey
-from leukemia_tf.errors import UserError
+from leukemia_tf.catalogue.spec import DataSpec
+from leukemia_tf.catalogue.survey import Facts, crop, survey
+from leukemia_tf.errors import UserError, first_few
 
-__all__ = ["Catalogue", "load_catalogue", "patient_of"]
-
-_COPIES_CACHE = "copies-2"  # Renamed whenever the search changes.
 _ENTRY_COLUMNS = ("image", "label", "patient", "source", "official", "file", "parent")
 _FACT_COLUMNS = ("hash", "file_hash", "width", "height", "format", "file_size")
 
@@ -29,10 +30,13 @@ class Catalogue:
     spec: DataSpec
     root: Path
     table: pd.DataFrame
-    """A row an image, sorted by `image`. `hash` is of the pixels, `picture` is shared by copies
-    and `group` by all that must stay on one side of a split. Unknown text is ""."""
+    """A row an image, sorted by `image`. `hash` is of the pixels, `picture` is shared by copies,
+    `person` by ids that may be one patient's, and `group` by all that must stay on one side of a
+    split. Unknown text is ""."""
     signatures: np.ndarray
+    landmarks: np.ndarray
     borders: np.ndarray
+    marks: np.ndarray
     boxes: dict[str, Box]
     """For each image that is a part of its file."""
     positive_class: str
@@ -77,6 +81,10 @@ def load_catalogue(spec: DataSpec) -> Catalogue:
     found = list(zip(entries, survey(root, entries, spec.bit_depth), strict=True))
     faults = listing.faults | {entry.image: why for entry, why in found if isinstance(why, str)}
     usable = [(entry, facts) for entry, facts in found if isinstance(facts, Facts)]
+    masks = {entry.image: "a mask: flat grey on black" for entry, facts in usable if facts.is_mask}
+    if spec.labels or len(masks) == len(usable):  # Then they are what the user means.
+        masks = {}
+    usable = [(entry, facts) for entry, facts in usable if entry.image not in masks]
     if faults and not (spec.skip_bad and usable):
         lines = "".join(f"\n  {name}: {cause}" for name, cause in faults.items())
         advice = "Mend or remove them, or leave them out with --skip_bad." if usable else ""
@@ -85,7 +93,12 @@ def load_catalogue(spec: DataSpec) -> Catalogue:
     table = _tabulate(usable)
     signatures = _matrix([facts.signature for _, facts in usable]).reshape(-1, 2, SIDE, SIDE)
     borders = _matrix([facts.border for _, facts in usable])
-    copies, retakes = _copies_and_retakes(table, signatures)
+    landmarks = _matrix([facts.landmarks for _, facts in usable]).view(LANDMARK)
+    marks = _matrix([facts.marks for _, facts in usable])
+    copies, retakes = _copies_and_retakes(table, signatures, landmarks)
+    # A public data set's sources are known to number their patients apart.
+    ids_per_source = spec.ids_per_source or parse_dataset(spec.dataset)[0] != "folder"
+    table["person"] = identity.people(table, ids_per_source)
     links = pd.Index(table.image).get_indexer(np.ravel(listing.links)).reshape(-1, 2)
     # Grouped before conflicts are dropped: a file shared by two patients still links them.
     table["picture"] = groups.connected(len(table), copies)
@@ -97,18 +110,21 @@ def load_catalogue(spec: DataSpec) -> Catalogue:
     table = table[~conflicting].reset_index(drop=True)
     if table.empty:
         raise UserError(
-            f"{root}: every image is identical to one with another label: {some(conflicts.image)}."
+            f"{root}: every image is identical to one with another label: "
+            f"{first_few(conflicts.image)}."
         )
     return Catalogue(
         spec=spec,
         root=root,
         table=table,
         signatures=signatures[~conflicting],
+        landmarks=landmarks[~conflicting],
         borders=borders[~conflicting],
+        marks=marks[~conflicting],
         boxes={entry.image: entry.box for entry in entries if entry.box},
         positive_class=listing.positive_class,
         notes=listing.notes + _group_notes(table),
-        left_out=_causes(listing.left_out | faults | _conflict_causes(conflicts)),
+        left_out=_causes(listing.left_out | masks | faults | _conflict_causes(conflicts)),
         unreadable=_causes(faults),
         conflicts=conflicts,
         retakes=retaken,
@@ -116,17 +132,18 @@ def load_catalogue(spec: DataSpec) -> Catalogue:
 
 
 def _copies_and_retakes(
-    table: pd.DataFrame, signatures: np.ndarray
+    table: pd.DataFrame, signatures: np.ndarray, landmarks: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of rows that show one picture, and pairs that show one cell in two exposures."""
     distinct = np.flatnonzero(~table.hash.duplicated())
-    cache = (
-        storage.cache_dir() / _COPIES_CACHE / f"{content_hash(''.join(table.hash).encode())}.npy"
+    found = cache.array(
+        "copies",
+        "".join(table.hash),
+        lambda: np.vstack(
+            [find_copies(signatures[distinct]), find_moved_copies(landmarks[distinct])]
+        ),
     )
-    if not cache.exists():
-        with storage.atomic(cache) as draft:
-            np.save(draft, find_copies(signatures[distinct]))
-    found = np.load(cache)
+    found = found[np.unique(found[:, :2], axis=0, return_index=True)[1]]
     pairs = distinct[found[:, :2]]
 
     # Nothing turned, resized or compressed these, so what differs came from the camera.
@@ -134,7 +151,8 @@ def _copies_and_retakes(
     first, second = (traits.iloc[rows].reset_index(drop=True) for rows in pairs.T)
     retake = (first == second).all(axis=1) & (first.patient != "") & (found[:, 2] == 0)
     retake = (retake & first.format.isin(["BMP", "TIFF", "PNG"])).to_numpy()
-    return np.vstack([groups.equal_pairs(table.hash), pairs[~retake]]), pairs[retake]
+    named = np.array(named_versions(table.file.tolist(), table.label.tolist()), int).reshape(-1, 2)
+    return np.vstack([groups.equal_pairs(table.hash), pairs[~retake], named]), pairs[retake]
 
 
 def _tabulate(usable: list[tuple[Entry, Facts]]) -> pd.DataFrame:
@@ -155,7 +173,7 @@ def _causes(causes: dict[str, str]) -> list[dict[str, str]]:
 def _conflict_causes(conflicts: pd.DataFrame) -> dict[str, str]:
     causes: dict[str, str] = {}
     for _, twins in conflicts.groupby("hash"):
-        described = some(twins.image + " (" + twins.label + ")", 3)
+        described = first_few(twins.image + " (" + twins.label + ")", 3)
         causes |= dict.fromkeys(twins.image, f"identical images with different labels: {described}")
     return causes
 
@@ -165,11 +183,21 @@ def _group_notes(table: pd.DataFrame) -> list[str]:
     unnamed = int((table.patient == "").sum())
     if 0 < unnamed < len(table):
         notes.append(f"{unnamed:,} images have no patient, so scores are image-level.")
+    named = table[table.person >= 0].drop_duplicates(["person", "patient", "source"])
+    spelled = (named.patient + (" (" + named.source + ")").where(named.source != "", "")).to_numpy()
+    if alike := groups.members(named.person.reset_index(drop=True)):
+        examples = first_few((" = ".join(spelled[rows][:4]) for rows in alike), 3)
+        notes.append(f"Ids that may be one person share a split group: {examples}.")
+        if any(
+            named.source.iloc[rows].map(identity.lab_of).replace("", None).nunique() > 1
+            for rows in alike
+        ):
+            notes.append("If each source numbers its own patients, give --ids_per_source.")
     if joined := groups.members(table.group):
         largest = table.iloc[joined[0]]
         patients = sorted(set(largest.patient) - {""})
         notes.append(
             f"{table.group.nunique():,} split groups. The largest has {len(largest):,} images: "
-            + (f"patient {some(patients)}." if patients else f"{some(largest.image, 3)}.")
+            + (f"patient {first_few(patients)}." if patients else f"{first_few(largest.image, 3)}.")
         )
     return notes

@@ -1,20 +1,22 @@
 """Finds copies that were flipped, turned by right angles, resized or re-encoded.
 
-Each round cuts the images into small cells along random directions of a descriptor that no turn
-changes, and tests every image against its nearest neighbours there. The work grows as n log n.
+Each image is tested against its nearest neighbours by a descriptor that no such turn changes.
 """
 
 import numpy as np
 
 from leukemia_tf.catalogue import signatures as views
 from leukemia_tf.catalogue.groups import connected
+from leukemia_tf.catalogue.neighbours import nearest, signs
 
 _ROUNDS = 12
-_CELL = 400
+_LEAF_SIZE = 400
 _NEIGHBOURS = 2
 _NEAR_FROM = 0.9
 _TURNED_FROM = 0.85
 _BATCH = 512
+# The correlation of two perceptual hashes. Distinct cells cut out on black reach 0.7.
+_HASHES_ALIKE_FROM = 0.8
 
 
 def find_copies(signatures: np.ndarray) -> np.ndarray:
@@ -30,14 +32,40 @@ def find_copies(signatures: np.ndarray) -> np.ndarray:
     for _ in range(_ROUNDS):
         # Known copies are passed over, or a large set would fall into cliques of neighbours.
         sets = connected(count, copies[:, :2])
-        cells = _cells(descriptors, rng)
-        pairs = np.concatenate([_neighbours(descriptors, sets, cell) for cell in cells])
+        pairs, nearness = nearest(descriptors.__getitem__, sets, rng, _LEAF_SIZE, _NEIGHBOURS)
+        pairs = pairs[nearness >= _NEAR_FROM]
         codes = np.setdiff1d(pairs.min(axis=1) * count + pairs.max(axis=1), tested)
         tested = np.concatenate([tested, codes])
         pairs = np.column_stack(np.divmod(codes, count))
         confirmed = [_confirmed(signatures, spectra, pairs[at]) for at in _batches(len(pairs))]
         copies = np.concatenate([copies, *confirmed])
     return copies
+
+
+def perceptual_hashes(signatures: np.ndarray) -> np.ndarray:
+    """(n, 25) uint8: the signs of the spectra. They tell a copy, and cannot be looked at."""
+    above = [views.spectra(signatures[at]) > 0 for at in _batches(len(signatures))]
+    return np.packbits(np.concatenate(above).reshape(len(signatures), -1), axis=1)
+
+
+def find_by_hash(hashes: np.ndarray, signatures: np.ndarray) -> np.ndarray:
+    """Pairs of a row of `hashes` and a row of `signatures` that is a copy of its image."""
+    turned = [
+        np.rot90(view, turn, (2, 3))
+        for view in (signatures, signatures[..., ::-1])
+        for turn in range(4)
+    ]
+    bits = np.concatenate([hashes, *map(perceptual_hashes, turned)])
+    is_new = np.arange(len(bits)) >= len(hashes)
+    rng, found = np.random.default_rng(0), []
+    for _ in range(_ROUNDS):
+        pairs, products = nearest(lambda rows: signs(bits[rows]), is_new, rng, _LEAF_SIZE)
+        found.append(np.sort(pairs[products >= _HASHES_ALIKE_FROM * 8 * bits.shape[1]], axis=1))
+    known, new = np.concatenate(found).T
+    # Blank pictures have no signs to agree in.
+    return np.column_stack([known, (new - len(hashes)) % len(signatures)])[
+        hashes[known].any(axis=1)
+    ]
 
 
 def _batches(count: int) -> list[slice]:
@@ -50,31 +78,6 @@ def _turn_free(spectra: np.ndarray) -> np.ndarray:
     lower = np.tri(views.FREQUENCIES, dtype=bool)
     ordered = np.where(lower, np.minimum(size, mirrored), np.maximum(size, mirrored))
     return ordered.reshape(len(spectra), -1)
-
-
-def _cells(descriptors: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Halves the rows at the median of a new direction until each part is small."""
-    rows = np.arange(len(descriptors))
-    depth = max(int(np.ceil(np.log2(len(rows) / _CELL))), 0)
-    # Lines between images follow the data's own spread, so they part few copies.
-    ends = descriptors[rng.integers(len(rows), size=(2, depth))]
-    positions = descriptors @ (ends[0] - ends[1]).T
-    cells = [rows]
-    for level in range(depth):
-        ordered = (cell[np.argsort(positions[cell, level])] for cell in cells)
-        cells = [half for cell in ordered for half in np.array_split(cell, 2)]
-    return cells
-
-
-def _neighbours(descriptors: np.ndarray, sets: np.ndarray, cell: np.ndarray) -> np.ndarray:
-    nearness = descriptors[cell] @ descriptors[cell].T
-    nearness[sets[cell, None] == sets[cell]] = 0
-    each, pairs = np.arange(len(cell)), []
-    for _ in range(_NEIGHBOURS):
-        nearest = nearness.argmax(axis=1)
-        pairs.append(np.column_stack([cell, cell[nearest]])[nearness[each, nearest] >= _NEAR_FROM])
-        nearness[each, nearest] = 0
-    return np.concatenate(pairs)
 
 
 def _confirmed(signatures: np.ndarray, spectra: np.ndarray, pairs: np.ndarray) -> np.ndarray:

@@ -20,15 +20,11 @@ def equal_pairs(keys: pd.Series) -> np.ndarray:
     return np.column_stack([np.arange(len(keys)), first])[(keys != "").to_numpy()]
 
 
-def patient_keys(table: pd.DataFrame) -> pd.Series:
-    """A patient is (source, id): two labs may both have a patient 1."""
-    return (table.source + "\n" + table.patient).where(table.patient != "", "")
-
-
 def split_groups(table: pd.DataFrame, *links: np.ndarray) -> list[str]:
-    """A name for each row's group: the union of patient, duplicate and parent-image links."""
+    """A name for each row's group: the union of person, duplicate and parent-image links."""
     family = table.parent.where(table.parent != "", table.image)
-    equal = map(equal_pairs, (patient_keys(table), table.hash, family))
+    person = table.person.astype(str).where(table.person >= 0, "")
+    equal = map(equal_pairs, (person, table.hash, family))
     first = connected(len(table), np.vstack([*equal, *links]))
     return [f"g{number}" for number in np.unique(first, return_inverse=True)[1]]
 

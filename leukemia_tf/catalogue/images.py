@@ -1,24 +1,24 @@
-"""Finds image files, and reads each as the 8-bit RGB picture that a viewer would show."""
+"""Reads an image file as the 8-bit RGB picture that a viewer would show."""
 
 import io
 import os
+import re
 import struct
 import warnings
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import simplejpeg
 from PIL import Image, ImageFile, UnidentifiedImageError
 
 from leukemia_tf.catalogue import samples, tiff
 from leukemia_tf.errors import UserError
 
-MAX_PIXELS = samples.MAX_PIXELS
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
-)
-_PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "GIF")
-_SYSTEM_FILES = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"})
+FORMAT_NAMES = "JPEG, JPEG 2000, PNG, TIFF, BMP, WebP, AVIF or GIF"
+_PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "GIF", "JPEG2000", "AVIF")
+# libjpeg's words for a picture that it would finish with made-up blocks.
+_JPEG_DAMAGE = re.compile("premature end|bad Huffman code|instead of RST", re.IGNORECASE)
 _ORIENTATION_TAG = 274
 
 # samples.MAX_PIXELS is the limit; Pillow would start to warn below it.
@@ -59,7 +59,7 @@ def decode_image(data: bytes, name: str, bit_depth: int = 0) -> np.ndarray:
     except samples.Refused as refusal:
         raise UnreadableImage(name, str(refusal)) from None
     except UnidentifiedImageError:
-        raise UnreadableImage(name, "not a JPEG, PNG, TIFF, BMP, WebP or GIF image") from None
+        raise UnreadableImage(name, f"not a {FORMAT_NAMES} image") from None
     except Image.DecompressionBombError:
         raise UnreadableImage(name, samples.TOO_LARGE) from None
     except Exception as error:  # Each codec has its own exceptions for broken input.
@@ -76,30 +76,77 @@ def file_format(data: bytes) -> str:
     return "TIFF" if data.startswith(tiff.SIGNATURES) else str(open_header(data).format)
 
 
+def has_image_header(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            if not file.read(4).startswith(tiff.SIGNATURES):
+                Image.open(file, formats=_PILLOW_FORMATS)
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def jpeg_complaint(data: bytes) -> str:
+    """What libjpeg, which TensorFlow decodes with, holds against a JPEG; "" if nothing.
+
+    Pillow hides these, and stops reading before faults that are fatal to TensorFlow.
+    """
+    try:
+        simplejpeg.decode_jpeg(data, min_height=1, min_width=1, strict=True)
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def from_pillow(image: Image.Image) -> np.ndarray:
+    """The upright uint8 RGB of an opened picture of up to 8 bits."""
+    if image.mode.startswith(("I", "F")):
+        raise UserError(f"A PIL image of mode {image.mode} has no known white: give its file.")
+    wanted = "RGBA" if image.has_transparency_data else "RGB"
+    pixels = np.array(image if image.mode == wanted else image.convert(wanted))
+    return samples.upright_rgb(samples.on_white(*samples.split_alpha(pixels)), _orientation(image))
+
+
+def jpeg_bytes(pixels: np.ndarray, longest_side: int) -> bytes:
+    """uint8 RGB as a JPEG, shrunk to `longest_side` if it is larger."""
+    picture = Image.fromarray(pixels)
+    picture.thumbnail((longest_side, longest_side))
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=88)
+    return buffer.getvalue()
+
+
 def _decode_with_pillow(data: bytes, bit_depth: int) -> np.ndarray:
     image = open_header(data)
     samples.check_size(*image.size)
     _check_whole(image, data)
-    if image.format == "PNG" and data[24] == 16:  # Pillow would keep only the high bytes.
-        pixels = samples.to_8_bits(samples.drop_alpha(imagecodecs.png_decode(data)), bit_depth)
+    # Pillow would keep only the high bytes of these.
+    if image.format == "PNG" and data[24] == 16:
+        values = imagecodecs.png_decode(data)
+    elif image.format == "JPEG2000":
+        values = imagecodecs.jpeg2k_decode(data)
     else:
-        image.info.pop("transparency", None)
-        pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
-    return samples.upright_rgb(pixels, _exif_orientation(image))
+        return from_pillow(image)
+    colours, opacity = samples.split_alpha(values)
+    pixels = samples.on_white(samples.to_8_bits(colours, bit_depth), opacity)
+    return samples.upright_rgb(pixels, _orientation(image))
 
 
 def _check_whole(image: ImageFile.ImageFile, data: bytes) -> None:
-    """Pillow would decode a half-copied JPEG that ends in zeros, and a PNG with flipped bits."""
+    """Pillow would decode a damaged or half-copied JPEG, and a PNG with flipped bits."""
     if image.format == "PNG":
         open_header(data).verify()
-    # Opening stops at the picture's own data, past any thumbnail and its end marker.
-    elif (
-        image.format in ("JPEG", "MPO") and image.fp and data.find(b"\xff\xd9", image.fp.tell()) < 0
-    ):
-        raise ValueError("the JPEG has no end marker")
+    elif image.format in ("JPEG", "MPO"):
+        # Opening stops at the picture's own data, past any thumbnail and its end marker.
+        if image.fp and data.find(b"\xff\xd9", image.fp.tell()) < 0:
+            raise ValueError("the JPEG has no end marker")
+        if _JPEG_DAMAGE.search(complaint := jpeg_complaint(data)):
+            raise ValueError(complaint)
 
 
-def _exif_orientation(image: Image.Image) -> int:
+def _orientation(image: Image.Image) -> int:
     # Not `getexif`: it also follows XMP, which viewers and the serving graph do not.
     if "exif" not in image.info:
         return 1
@@ -109,43 +156,3 @@ def _exif_orientation(image: Image.Image) -> int:
     except (SyntaxError, struct.error):  # Broken metadata does not spoil the picture.
         return 1
     return exif.get(_ORIENTATION_TAG, 1)
-
-
-def is_image(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
-
-
-def find_files(root: Path) -> list[str]:
-    """Sorted posix paths of the files below `root`, but for hidden and system files.
-
-    Links are followed, unless they lead back to a folder that holds them.
-    """
-    found: list[str] = []
-
-    def walk(folder: str, prefix: str, above: frozenset[str]) -> None:
-        real = os.path.realpath(folder)
-        if real in above:
-            return
-        try:
-            entries = list(os.scandir(folder))
-        except OSError as error:
-            raise UserError(f"{folder}: cannot be listed ({error.strerror}).") from error
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FILES:
-                continue
-            if entry.is_dir():
-                walk(entry.path, f"{prefix}{entry.name}/", above | {real})
-            elif entry.is_file() or entry.is_symlink():  # A broken link is reported when read.
-                found.append(prefix + entry.name)
-
-    walk(str(root), "", frozenset())
-    return sorted(found)
-
-
-def find_images(root: Path) -> list[Path]:
-    """The images below `root`, sorted by their relative path; or `root`, if it is a file."""
-    if root.is_file():
-        return [root]
-    if not root.is_dir():
-        raise UserError(f"{root}: no such file or folder.")
-    return [root / name for name in find_files(root) if is_image(name)]

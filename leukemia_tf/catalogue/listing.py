@@ -1,13 +1,13 @@
 """What a data set's reader gives back: who is who, from names and sheets, before any decoding."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from leukemia_tf.catalogue.images import is_image
-from leukemia_tf.catalogue.spec import some
-from leukemia_tf.errors import UserError
+from leukemia_tf.catalogue.files import find_files, is_image, shown_name, why_not_an_image
+from leukemia_tf.catalogue.names import named_masks
 
 Box = tuple[int, int, int, int]
 
@@ -35,10 +35,33 @@ class Tree:
 
     root: Path
     files: list[str]
+    garbled: tuple[str, ...] = ()
+    """Files whose names are not text. They are not among `files`."""
+
+    @classmethod
+    def of(cls, root: Path) -> "Tree":
+        names = find_files(root)
+        garbled = tuple(name for name in names if shown_name(name) != name)
+        return cls(root, sorted(set(names) - set(garbled)), garbled)
+
+    @functools.cached_property
+    def images(self) -> list[str]:
+        return [name for name in self.files if is_image(self.root / name)]
+
+    @functools.cached_property
+    def masks(self) -> dict[str, str]:
+        return named_masks(self.images)
 
     @property
-    def images(self) -> list[str]:
-        return [name for name in self.files if is_image(name)]
+    def faults(self) -> dict[str, str]:
+        images = [name for name in self.garbled if is_image(self.root / name)]
+        return dict.fromkeys(map(shown_name, images), "the name is not UTF-8 text; rename it")
+
+    @property
+    def no_cells(self) -> dict[str, str]:
+        """The files that are no picture of cells, each with what it is."""
+        others = sorted(set(self.files) - set(self.images))
+        return {name: why_not_an_image(self.root / name) for name in others} | self.masks
 
     def matching(self, pattern: str) -> Iterator[tuple[str, re.Match]]:
         """Files whose path ends in `pattern`, in any case, however deep they were unpacked.
@@ -50,6 +73,11 @@ class Tree:
         for name in self.files:
             if match := ending.search(f"{above}/{name}"):
                 yield name, match
+
+
+def find_images(root: Path) -> list[Path]:
+    """The images below a folder, for scripts. A tool accounts for every file, through `Tree`."""
+    return [root / name for name in Tree.of(root).images]
 
 
 @dataclasses.dataclass
@@ -74,21 +102,5 @@ class Listing:
         """Records every file that the reader passed over."""
         known = {entry.file for entry in self.entries}
         known.update(self.left_out, self.faults, self.companions)
-        rest = [name for name in tree.files if name not in known]
-        self.left_out |= {name: "not part of this layout" for name in rest if is_image(name)}
-        if others := [name for name in rest if not is_image(name)]:
-            self.notes.append(f"Files that are not images of a known type: {some(others)}.")
-
-
-def patient_of(pattern: str, relative_path: str) -> str:
-    """The pattern's group `patient`, else its first group, else its match; "" if none."""
-    try:
-        expression = re.compile(pattern)
-    except re.error as error:
-        raise UserError(
-            f"--patient_pattern={pattern}: not a regular expression ({error})."
-        ) from None
-    match = expression.search(relative_path)
-    if not match:
-        return ""
-    return match[expression.groupindex.get("patient", min(expression.groups, 1))] or ""
+        causes = dict.fromkeys(tree.files, "not part of this layout") | tree.no_cells
+        self.left_out |= {name: cause for name, cause in causes.items() if name not in known}

@@ -70,7 +70,7 @@ def read_cnmc(tree: Tree, config: str) -> Listing:
     for sheet, _ in tree.matching(r"[^/]*prelim[^/]*\.csv"):
         listing.companions.add(sheet)
         columns = {"original": ("patient_id",), "name": ("new_names",), "label": ("labels",)}
-        for _, row in read_sheet(tree.root / sheet, columns, required=tuple(columns)):
+        for _, row in read_sheet(tree.root / sheet, columns):
             originals[row["name"].lower()] = row
     for name, match in tree.matching(r"[^/]*(prelim|final)[^/]*/(\d+\.bmp)"):
         if match[1].lower() == "final":
@@ -110,7 +110,7 @@ def _read_masked_cells(tree: Tree, dataset: str, number: int, listed: int) -> Li
     labels = {}
     for path in filter(lambda path: path.is_file(), [tree.root.parent / sheet, *inside]):
         columns = {"id": ("image_id",), "label": ("class_label", "class")}
-        for _, row in read_sheet(path, columns, required=tuple(columns)):
+        for _, row in read_sheet(path, columns):
             labels[row["id"].lstrip("0")] = _WHITE_CELLS.get(row["label"])
     for name, cell in cells.items():
         if label := labels.get(str(cell)):

@@ -1,15 +1,15 @@
 """Every value of --dataset, and the reader behind it."""
 
 import dataclasses
-import os
 from collections.abc import Callable
 from pathlib import Path
 
-from leukemia_tf.catalogue import all_idb, own_data, public_sets, scenarios
-from leukemia_tf.catalogue.images import find_files, is_image
-from leukemia_tf.catalogue.listing import Listing, Tree, patient_of
-from leukemia_tf.catalogue.spec import DataSpec, some
-from leukemia_tf.errors import UserError
+from leukemia_tf.catalogue import all_idb, class_folders, label_sheets, public_sets, scenarios
+from leukemia_tf.catalogue.files import image_folder
+from leukemia_tf.catalogue.listing import Listing, Tree
+from leukemia_tf.catalogue.patient_paths import patients_in, refuse_unmatched
+from leukemia_tf.catalogue.spec import DataSpec
+from leukemia_tf.errors import UserError, first_few
 
 
 class EmptyConfig(UserError):
@@ -35,7 +35,7 @@ _ZHENG = "https://github.com/zxaoyou/segmentation_WBC"
 DATASETS = {
     "folder": Dataset(
         "A lab's own images",
-        own_data.read_class_folders,
+        class_folders.read_class_folders,
         ("classes", "splits"),
         "Put each class in a folder of its own (<class>/image; <split>/<class>/image for "
         "folder/splits), or give --labels=SHEET.",
@@ -122,50 +122,63 @@ def list_images(spec: DataSpec) -> tuple[Path, Listing]:
     name, config = parse_dataset(spec.dataset)
     if not spec.images:
         raise UserError("--images is missing: name the folder of images.")
-    root = Path(spec.images).expanduser().absolute()
-    if not root.is_dir():
-        raise UserError(f"--images={spec.images}: no such folder.")
+    root = image_folder(spec.images)
     if spec.labels and name != "folder":
         raise UserError(f"--labels goes with --dataset=folder; {name} brings its own labels.")
+    by_folders = name == "folder" and not spec.labels
+    if spec.class_level and not by_folders:
+        raise UserError(
+            "--class_level is for class folders, without --labels or a public data set."
+        )
+    if spec.patient_column and not spec.labels:
+        raise UserError("--patient_column names a column of --labels, which is not given.")
 
-    files = find_files(root)
-    # The records and tables hold UTF-8, which the names of some old archives are not.
-    garbled = {file: os.fsencode(file).decode(errors="replace") for file in files}
-    tree = Tree(root, [file for file in files if garbled[file] == file])
+    tree = Tree.of(root)
     if spec.labels:
-        listing = own_data.read_labelled(tree, Path(spec.labels).expanduser())
+        listing = label_sheets.read_labelled(tree, spec)
+    elif by_folders:
+        listing = class_folders.read_class_folders(tree, config, spec.class_level)
     else:
         listing = DATASETS[name].read(tree, config)
-    for file, shown in garbled.items():
-        if shown != file and is_image(file):
-            listing.faults[shown] = "its name is not UTF-8 text; rename it"
+    listing.faults |= tree.faults
     if not listing.entries and not listing.faults:
-        raise _nothing_found(root, spec, listing)
+        raise _nothing_found(tree, spec, listing)
     listing.account_for(tree)
-    if spec.patient_pattern:
+    if spec.patient_pattern or name == "folder":
         _name_patients(listing, spec.patient_pattern)
+    if by_folders and not (spec.patient_pattern or any(e.patient for e in listing.entries)):
+        depth = (config == "splits") + max(spec.class_level - 1, 0)
+        class_folders.join_subfolders(listing, depth)
     for entry in listing.entries:
         entry.source = entry.source or ("" if name == "folder" else name)
     return root, listing
 
 
-def _nothing_found(root: Path, spec: DataSpec, listing: Listing) -> UserError:
+def _nothing_found(tree: Tree, spec: DataSpec, listing: Listing) -> UserError:
     name = parse_dataset(spec.dataset)[0]
-    dataset, start = DATASETS[name], f"{root}: found no labelled images for {spec.dataset}."
+    dataset, start = DATASETS[name], f"{tree.root}: found no labelled images for {spec.dataset}."
+    if others := [f"{file} is {cause}" for file, cause in tree.no_cells.items() if not tree.images]:
+        return UserError(f"{start} {first_few(others, 3)}.")
     if spec.labels:
         return UserError(f"{start} No row of {spec.labels} has both an image and a label.")
     if name != "folder" and listing.left_out:
-        return EmptyConfig(f"{start} {some(sorted(set(listing.left_out.values())), 3)}.")
+        return EmptyConfig(f"{start} {first_few(sorted(set(listing.left_out.values())), 3)}.")
     source = f" Get it from {dataset.homepage}" if dataset.homepage else ""
     return UserError(f"{start} {dataset.layout}{source}")
 
 
 def _name_patients(listing: Listing, pattern: str) -> None:
     unnamed = [entry for entry in listing.entries if not entry.patient]
-    for entry in unnamed:
-        entry.patient = patient_of(pattern, entry.file)
-    missed = [entry.file for entry in unnamed if not entry.patient]
-    if missed and len(missed) == len(listing.entries):
-        raise UserError(f"--patient_pattern={pattern} matches no image path, such as {missed[0]}.")
-    if missed:
-        listing.notes.append(f"--patient_pattern finds no patient in {some(missed)}.")
+    files = [entry.file for entry in unnamed]
+    for entry, patient in zip(unnamed, patients_in(files, pattern), strict=True):
+        # A folder that was named as the class is no patient.
+        entry.patient = patient if pattern or patient != entry.label else ""
+    refuse_unmatched(pattern, files, [entry.patient for entry in listing.entries])
+    found = dict.fromkeys(entry.patient for entry in unnamed if entry.patient)
+    if found and not pattern:
+        listing.notes.append(
+            f"Patients are read from names such as {first_few(found, 3)}. --patient_pattern "
+            "sets another rule, or none."
+        )
+    if found and (missed := [entry.file for entry in unnamed if not entry.patient]):
+        listing.notes.append(f"No patient is found in {first_few(missed)}.")

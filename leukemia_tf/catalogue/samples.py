@@ -1,5 +1,6 @@
 """From a file's stored samples to upright 8-bit RGB, refusing where that would be a guess."""
 
+import cv2
 import numpy as np
 
 MAX_PIXELS = 150_000_000
@@ -18,11 +19,32 @@ def check_size(width: int, height: int) -> None:
         raise Refused(f"{width}x{height} pixels is {TOO_LARGE}")
 
 
-def drop_alpha(values: np.ndarray) -> np.ndarray:
-    """Grey (height, width) or RGB (height, width, 3), from either with or without alpha."""
-    if values.ndim == 2:
-        return values
-    return values[..., :3] if values.shape[2] >= 3 else values[..., 0]
+def split_alpha(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Grey (height, width) or RGB (height, width, 3), and the opacity from 0 to 1 unless opaque."""
+    if values.ndim == 2 or values.shape[2] == 3:
+        return values, None
+    colours, alpha = (values[..., :3], 3) if values.shape[2] > 3 else (values[..., 0], -1)
+    if values.shape[2:] == (4,) and values.dtype == np.uint8:
+        colours = cv2.cvtColor(values, cv2.COLOR_RGBA2RGB)  # Far quicker than a strided copy.
+    opacity = values[..., alpha]
+    full = 1 if values.dtype.kind in "fb" else np.iinfo(values.dtype).max
+    # A camera of 12 bits in a file of 16 fills the alpha no further than the colours.
+    opaque = opacity.min() == opacity.max() >= min(full, 255)
+    return colours, None if opaque or values.shape[2] == 1 else opacity / np.float32(full)
+
+
+def on_white(
+    pixels: np.ndarray, opacity: np.ndarray | None, multiplied: bool = False
+) -> np.ndarray:
+    """Lays uint8 pixels over white, so that what cannot be seen changes no answer.
+
+    With `multiplied`, the file has already scaled them by their opacity.
+    """
+    if opacity is None:
+        return pixels
+    opacity = opacity if pixels.ndim == 2 else opacity[..., None]
+    shown = pixels if multiplied else pixels * opacity
+    return np.clip(shown + 255 * (1 - opacity) + 0.5, 0, 255).astype(np.uint8)
 
 
 def to_8_bits(values: np.ndarray, bit_depth: int, stated_depth: int = 0) -> np.ndarray:
@@ -49,6 +71,7 @@ def _white(values: np.ndarray, depth: int) -> int:
     raise Refused(
         f"its {values.dtype.itemsize * 8}-bit samples (highest {top}) do not show the camera's "
         "bit depth; give it, as in --bit_depth=12"
+        + (", or move the file out if it is a mask" if top < 256 else "")
     )
 
 

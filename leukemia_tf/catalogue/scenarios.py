@@ -7,7 +7,7 @@ from pathlib import Path
 
 from leukemia_tf.catalogue import all_idb, public_sets
 from leukemia_tf.catalogue.listing import Entry, Listing, Tree
-from leukemia_tf.catalogue.spec import some
+from leukemia_tf.errors import first_few
 
 CLASSES = ("HBS", "ALL", "AML", "other")
 SOURCES = {
@@ -149,5 +149,5 @@ def _link_to_fields(root: Path, listing: Listing, found: dict[str, Listing]) -> 
     listing.notes.append(
         f"{len(cells) - len(lost):,} of {len(cells):,} ALL-IDB cells were located in ALL-IDB1's "
         "fields, and share their split groups."
-        + (f" Not located: {some(lost, 3)}." if lost else "")
+        + (f" Not located: {first_few(lost, 3)}." if lost else "")
     )

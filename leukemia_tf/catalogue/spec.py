@@ -1,41 +1,10 @@
 """Which images to read and how to split them. Each field is a flag of the tools."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any
 
-from leukemia_tf.errors import UserError
+from leukemia_tf.flags import check_flags, flag
 
 PAPER_SPLITS = ("kfold", "80/10/10", "oversample_90/10", "80/20", "70/30", "per_class")
-
-
-def flag(default: Any, text: str, **limits: Any) -> Any:
-    """A field with its help text, and its `choices` or its `low` and `high` bounds."""
-    return dataclasses.field(default=default, metadata={"help": text, **limits})
-
-
-def check_flags(settings: Any) -> None:
-    """Refuses a dataclass of `flag` fields that holds a value outside a field's limits."""
-    for field in dataclasses.fields(settings):
-        value, limits = getattr(settings, field.name), field.metadata
-        if "choices" in limits:
-            chosen = value if isinstance(value, tuple) else (value,)
-            if not chosen or not set(chosen) <= set(limits["choices"]):
-                raise UserError(
-                    f"--{field.name}={','.join(chosen)}: "
-                    f"choose from {', '.join(limits['choices'])}."
-                )
-        if "low" in limits and not value >= limits["low"]:
-            raise UserError(f"--{field.name}={value}: must be at least {limits['low']}.")
-        if "high" in limits and value > limits["high"]:
-            raise UserError(f"--{field.name}={value}: must be at most {limits['high']}.")
-
-
-def some(items: Iterable[object], most: int = 5) -> str:
-    """The first few of a list, for a message: `a, b and 7 more`."""
-    names = [str(item) for item in items]
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,11 +17,24 @@ class DataSpec:
     )
     labels: str = flag(
         "",
-        "A CSV, TSV or XLSX sheet with the columns image and label, and optionally patient, "
-        "source and split.",
+        "A CSV, TSV, XLSX, XLS or ODS sheet with a label for each image or for each patient, and "
+        "optionally patient, source and split.",
+    )
+    class_level: int = flag(
+        0,
+        "Which level of folders holds the classes; 1 is the top. 0: the top, if it looks so.",
+        low=0,
+    )
+    patient_column: str = flag(
+        "", "The sheet's column of patients, where its header does not say so; or none."
     )
     patient_pattern: str = flag(
-        "", "A regular expression on each image's relative path; its first group is the patient."
+        "",
+        "A regular expression on each image's relative path, whose first group is the patient; or "
+        "none. Without it, names like Patient_03 are used.",
+    )
+    ids_per_source: bool = flag(
+        False, "Each source or data set numbers its own patients, so its 1 is no other's 1."
     )
     skip_bad: bool = flag(
         False, "Leave out and list unreadable images and faulty sheet rows, instead of stopping."

@@ -7,8 +7,8 @@ import pandas as pd
 
 from leukemia_tf.catalogue.catalogue import Catalogue
 from leukemia_tf.catalogue.dealing import deal
-from leukemia_tf.catalogue.spec import SplitSpec, some
-from leukemia_tf.errors import UserError
+from leukemia_tf.catalogue.spec import SplitSpec
+from leukemia_tf.errors import UserError, first_few
 
 VALIDATION_SHARE = 0.12
 _HOLDOUT_SHARE = 0.2
@@ -85,7 +85,9 @@ class _Splitter:
         sources = sorted(self.table.source.unique())
         if len(sources) < 2 or "" in sources:
             unknown = self.table.image[self.table.source == ""]
-            found = f"there is none for {some(unknown, 3)}" if "" in sources else "there is one"
+            found = (
+                f"there is none for {first_few(unknown, 3)}" if "" in sources else "there is one"
+            )
             raise UserError(
                 f"{self.root}: --split=source needs two or more sources and one for every image, "
                 f"but {found}. They come from the column 'source' of --labels, or from "
@@ -154,6 +156,11 @@ class _Splitter:
             f"{self.root}: {len(np.unique(self.groups[examples]))} split groups are too few for "
             f"{purpose}. A group is a patient, or an image with its copies, and is never divided. "
             "Add patients, or change --folds or --split."
+            + (
+                " If each source numbers its own patients, give --ids_per_source."
+                if self.table.groupby("person").source.nunique().drop(-1, errors="ignore").max() > 1
+                else ""
+            )
         )
 
 
@@ -180,7 +187,9 @@ def split_warnings(catalogue: Catalogue, folds: list[Fold]) -> list[str]:
         for part, title in zip(_PARTS, ("training", "validation", "test"), strict=True):
             rows = getattr(fold, part)
             if len(rows) and (missing := sorted(classes - set(table.label.iloc[rows].unique()))):
-                warnings.append(f"Fold {fold.name}: the {title} part has no {some(missing, 15)}.")
+                warnings.append(
+                    f"Fold {fold.name}: the {title} part has no {first_few(missing, 15)}."
+                )
         used = np.unique(np.concatenate([fold.train, fold.validation, fold.test]))
         if unused := len(table) - len(used):
             warnings.append(

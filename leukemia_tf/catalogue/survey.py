@@ -1,9 +1,7 @@
 """Decodes each image once, on every core, and remembers what it found under the file's content."""
 
-import concurrent.futures
 import contextlib
 import hashlib
-import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,17 +9,17 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
-from leukemia_tf import storage
+from leukemia_tf import cache, work
+from leukemia_tf.cache import content_hash
 from leukemia_tf.catalogue import signatures
 from leukemia_tf.catalogue.images import UnreadableImage, decode_image, file_format, read_bytes
+from leukemia_tf.catalogue.landmarks import landmarks
 from leukemia_tf.catalogue.listing import Box, Entry
+from leukemia_tf.catalogue.marks import is_mask, mark_features
 from leukemia_tf.errors import UserError
 
-_CACHE = "survey-3.sqlite"  # Renamed whenever a decoder or a measurement changes.
 _CHUNK = 32
-BORDER_FEATURES = 9
 
 
 class Facts(NamedTuple):
@@ -32,11 +30,10 @@ class Facts(NamedTuple):
     format: str
     file_size: int
     signature: bytes
+    landmarks: bytes
     border: bytes
-
-
-def content_hash(data: bytes | memoryview) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+    marks: bytes
+    is_mask: bool
 
 
 def pixel_hash(pixels: np.ndarray) -> str:
@@ -60,28 +57,24 @@ def survey(root: Path, entries: Sequence[Entry], bit_depth: int) -> list[Facts |
     """For each entry its facts, or the reason why it cannot be read."""
     chunks = [entries[start : start + _CHUNK] for start in range(0, len(entries), _CHUNK)]
     found: list[Facts | str] = []
-    with _cache() as cache:
-        cache.execute(
+    with _database() as database:
+        database.execute(
             f"CREATE TABLE IF NOT EXISTS facts (key PRIMARY KEY, {','.join(Facts._fields)})"
         )
-    with (
-        concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool,
-        tqdm(desc="Checking images", total=len(entries), delay=1, leave=False, disable=None) as bar,
-    ):
-        for facts in pool.map(lambda chunk: _survey_chunk(root, chunk, bit_depth), chunks):
+    with work.progress("Checking images", total=len(entries)) as bar:
+        for facts in work.in_threads(lambda chunk: _survey_chunk(root, chunk, bit_depth), chunks):
             found += facts
             bar.update(len(facts))
     return found
 
 
 @contextlib.contextmanager
-def _cache() -> Iterator[sqlite3.Connection]:
-    path = storage.cache_dir() / _CACHE
+def _database() -> Iterator[sqlite3.Connection]:
+    path = cache.place("survey").with_suffix(".sqlite")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.closing(sqlite3.connect(path, timeout=120)) as cache, cache:
-            cache.execute("PRAGMA synchronous = OFF")
-            yield cache
+        with contextlib.closing(sqlite3.connect(path, timeout=120)) as database, database:
+            database.execute("PRAGMA synchronous = OFF")
+            yield database
     except (OSError, sqlite3.Error) as error:
         raise UserError(
             f"{path}: cannot use this cache ({error}). Delete it, or set TFDS_DATA_DIR to a "
@@ -92,13 +85,13 @@ def _cache() -> Iterator[sqlite3.Connection]:
 def _survey_chunk(root: Path, entries: Sequence[Entry], bit_depth: int) -> list[Facts | str]:
     found: list[Facts | str] = []
     fresh = []
-    with _cache() as cache:
+    with _database() as database:
         for entry in entries:
             try:
                 data = read_bytes(root / entry.file)
                 file_hash = content_hash(data)
                 key = f"{file_hash} {bit_depth} {entry.box}"
-                known = cache.execute("SELECT * FROM facts WHERE key = ?", (key,)).fetchall()
+                known = database.execute("SELECT * FROM facts WHERE key = ?", (key,)).fetchall()
                 facts = (
                     Facts(*known[0][1:]) if known else _measure(data, file_hash, entry, bit_depth)
                 )
@@ -109,7 +102,7 @@ def _survey_chunk(root: Path, entries: Sequence[Entry], bit_depth: int) -> list[
             if not known:
                 fresh.append((key, *facts))
         marks = ",".join("?" * (1 + len(Facts._fields)))
-        cache.executemany(f"INSERT OR REPLACE INTO facts VALUES ({marks})", fresh)
+        database.executemany(f"INSERT OR REPLACE INTO facts VALUES ({marks})", fresh)
     return found
 
 
@@ -124,7 +117,10 @@ def _measure(data: bytes, file_hash: str, entry: Entry, bit_depth: int) -> Facts
         file_format(data),
         len(data),
         signatures.signature(pixels).tobytes(),
+        landmarks(pixels).tobytes(),
         border_statistics(pixels).tobytes(),
+        mark_features(pixels).tobytes(),
+        is_mask(pixels),
     )
 
 

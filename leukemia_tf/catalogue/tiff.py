@@ -4,11 +4,10 @@ import io
 import logging
 from typing import Any
 
-import cv2
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from leukemia_tf.catalogue import samples
 
@@ -64,11 +63,14 @@ def _page_pixels(page: Any, bit_depth: int) -> np.ndarray:
             f"it has {page.samplesperpixel} channels of unstated colour; export it as RGB"
         )
 
-    if values.shape[2:] == (4,) and values.dtype == np.uint8:
-        values = cv2.cvtColor(values, cv2.COLOR_RGBA2RGB)  # Far quicker than a strided copy.
-    values = samples.drop_alpha(values)
+    values, opacity = samples.split_alpha(values)
     pixels = samples.to_8_bits(values, bit_depth, _stated_depth(page, values))
-    return 255 - pixels if page.photometric == PHOTOMETRIC.MINISWHITE else pixels
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        pixels = 255 - pixels
+    extra = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNSPECIFIED
+    if extra == EXTRASAMPLE.UNSPECIFIED:
+        return pixels
+    return samples.on_white(pixels, opacity, multiplied=extra == EXTRASAMPLE.ASSOCALPHA)
 
 
 def _composite(file: tifffile.TiffFile, planes: int) -> np.ndarray:

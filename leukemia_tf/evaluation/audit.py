@@ -7,7 +7,7 @@ import pandas as pd
 
 from leukemia_tf.catalogue import groups
 from leukemia_tf.catalogue.catalogue import Catalogue
-from leukemia_tf.catalogue.spec import some
+from leukemia_tf.errors import first_few
 from leukemia_tf.evaluation.shortcuts import CUES, shortcuts
 
 _FEW_GROUPS = 5
@@ -15,6 +15,7 @@ _REMEDIES = {
     "source": "Collect every class from each source, and score with --split=source.",
     "size_and_format": "Resizing hides the size, but not the different cameras behind it.",
     "border": "Stain, light or background differ by class. Confirm on another lab's images.",
+    "marks": "Use the images as the camera gave them, or crop the marks off in every class.",
 }
 
 
@@ -22,7 +23,7 @@ def audit(catalogue: Catalogue) -> dict[str, Any]:
     """audit.json. Only shortcuts raise alarms: the splits already guard against the rest."""
     table = catalogue.table
     everything = pd.concat([table, catalogue.conflicts]).sort_values("image", ignore_index=True)
-    everything["person"] = groups.patient_keys(everything)
+    everything["person"] = everything.person.astype(str).where(everything.person >= 0, "")
     copies = groups.members(everything.picture)
     largest = table[table.group == table.group.value_counts().idxmax()]
 
@@ -60,7 +61,7 @@ def audit(catalogue: Catalogue) -> dict[str, Any]:
 def _counts(rows: pd.DataFrame) -> dict[str, int]:
     return {
         "images": len(rows),
-        "patients": groups.patient_keys(rows[rows.patient != ""]).nunique(),
+        "patients": rows.person[rows.person >= 0].nunique(),
         "groups": rows.group.nunique(),
     }
 
@@ -95,7 +96,12 @@ def _shortcut_findings(result: dict[str, Any]) -> tuple[list[str], list[str]]:
             f"{found['chance']:.0%}"
         )
         subject = CUES[cue].capitalize()
-        if found["alarm"]:
+        if found["alarm"] and found["gives_away"]:
+            alarms.append(
+                f"{subject} alone tells {first_few(found['gives_away'])} from the other classes. "
+                f"A model can do so without looking at the cell. {_REMEDIES[cue]}"
+            )
+        elif found["alarm"]:
             alarms.append(
                 f"{subject} alone predicts the label: {score}. A model can score that well "
                 f"without looking at the cell. {_REMEDIES[cue]}"
@@ -121,10 +127,10 @@ def _copy_findings(result: dict[str, Any], catalogue: Catalogue) -> Iterator[str
     }
     for key, remark in remarks.items():
         if sets := result[key]:
-            example = some(("/".join(image.split("/")[-2:]) for image in sets[0]), 3)
+            example = first_few(("/".join(image.split("/")[-2:]) for image in sets[0]), 3)
             yield remark.format(f"{len(sets):,} (such as {example})")
     if unreadable := result["unreadable"]:
-        names = some((entry["image"] for entry in unreadable), 3)
+        names = first_few((entry["image"] for entry in unreadable), 3)
         yield f"Images or rows that cannot be used: {len(unreadable):,} ({names})."
 
 
@@ -142,10 +148,10 @@ def _group_findings(result: dict[str, Any]) -> Iterator[str]:
         )
     counts = result["classes"].items()
     if few := [f"{name} ({of['groups']})" for name, of in counts if of["groups"] < _FEW_GROUPS]:
-        yield f"Classes of under {_FEW_GROUPS} split groups, whose scores say little: {some(few)}."
+        yield f"Scores say little for classes of under {_FEW_GROUPS} groups: {first_few(few)}."
     largest = result["largest_group"]
     if len(largest["patients"]) > 1 and largest["images"] > result["images"] / 5:
         yield (
-            f"Copies join the patients {some(largest['patients'])} into one split group with "
+            f"Copies join the patients {first_few(largest['patients'])} into one split group with "
             f"{largest['images'] / result['images']:.0%} of the images, which unbalances folds."
         )

@@ -58,12 +58,11 @@ def unpaired_differences(run: Run, reference: Run) -> Differences:
     return _differences([(run, _tested(run), 0), (reference, _tested(reference), 1)])
 
 
-def comparison_row(run: Run, reference: Run | None, differences: Differences) -> dict[str, Any]:
-    """A row of comparison.csv."""
+def comparison_row(run: Run, differences: Differences) -> dict[str, Any]:
+    """The figures of a row of comparison.csv."""
     metrics = run.metrics()
-    row = {"run": str(run.path), "recipe": run.flags["name"], "images": metrics["images"]}
+    row = {"recipe": run.flags["name"], "images": metrics["images"]}
     row |= {key: run.info[key] for key in ("level", "protocol", "synthetic")}
-    row["reference"] = str(reference.path) if reference else ""
     scores = {name: e for name, e in metrics.items() if isinstance(e, dict) and "low" in e}
     undefined = dict.fromkeys(("value", "low", "high"))
     gaps = {f"{name}_difference": differences.get(name, undefined) for name in COMPARED}
@@ -85,7 +84,7 @@ def _differences(sides: list[tuple[Run, pd.DataFrame, int]]) -> Differences:
     draws, evidence = [], []
     for run, rows, seed in sides:
         resamples = Resamples(rows["group"], seed=seed)
-        formulas = Formulas(Answers.of(rows, run.classes), resamples, imagine=False)
+        formulas = Formulas(Answers.of(rows, run.classes), resamples, pseudo_groups=False)
         draws.append(formulas.overall(positive))
         evidence.append(_evidence(rows["label"], positive, resamples))
     differences = {}

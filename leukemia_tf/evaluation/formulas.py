@@ -60,16 +60,19 @@ class Answers:
 
 
 class Formulas:
-    """The draws of each metric. With `imagine` off they hold no imagined group."""
+    """The draws of each metric. With `pseudo_groups` off they hold no pseudo-group."""
 
-    def __init__(self, answers: Answers, resamples: Resamples, imagine: bool = True) -> None:
+    def __init__(self, answers: Answers, resamples: Resamples, pseudo_groups: bool = True) -> None:
         self._answers, self._resamples = answers, resamples
         count = len(answers.classes)
         cells = answers.truth * (count + 1) + answers.predicted
         self.confusion = resamples.totals(cells, count * (count + 1)).reshape(count, count + 1, -1)
         self.present = np.flatnonzero(self.confusion[..., 0].sum(axis=1))
-        self._group_size = imagine * np.array(
+        self._group_size = pseudo_groups * np.array(
             [resamples.typical_size(answers.truth == index) for index in range(count)]
+        )
+        self._class_weights, self._pseudo_class = resamples.class_weights(
+            [answers.truth == index for index in self.present], pseudo_groups
         )
         self._rankings = [
             _Ranking(answers.truth == index, answers.probabilities[:, index], resamples)
@@ -78,18 +81,20 @@ class Formulas:
 
     def overall(self, positive_class: str) -> Draws:
         """Averages are over the classes present; one never predicted has precision 0 in them."""
-        imagined = self._imagined_confusion()
-        confusion = self.confusion + imagined
-        each = self._rates(_outcomes(imagined))
-        support = confusion.sum(axis=1)[self.present]
+        pseudo = self._pseudo_confusion()
+        confusion = self.confusion + pseudo
+        each = self._rates(_outcomes(pseudo))
+        support = self.confusion[self.present, :, :1].sum(axis=1)
         draws = _agreement(confusion)
         if len(self.present) == 1:
             draws["kappa"] = draws["mcc"] = draws["kappa"] * np.nan
         for name in ("precision", "recall", "specificity", "f1"):
             rates = each[name][self.present]
             rates = np.nan_to_num(rates) if name == "precision" else rates
-            draws[f"macro_{name}"] = rates.mean(axis=0)
-            draws[f"weighted_{name}"] = (rates * support).sum(axis=0) / support.sum(axis=0)
+            # One group's mistakes lower the F1 of two classes.
+            reach = 2 if name == "f1" else 1
+            draws[f"macro_{name}"] = self._mean(rates, reach)
+            draws[f"weighted_{name}"] = self._mean(rates, reach, support / support.mean(axis=0))
         draws["balanced_accuracy"] = draws["macro_recall"]
         classes = self._answers.classes
         for name, rate in OF_POSITIVE_CLASS.items():
@@ -100,16 +105,22 @@ class Formulas:
         if len(classes) == 2 and positive_class:
             index = classes.index(positive_class)
             return draws | {name: self.by_class[name][index] for name in ("roc_auc", "pr_auc")}
-        areas = self._areas(_outcomes(imagined))
-        return draws | {name: area[self.present].mean(axis=0) for name, area in areas.items()}
+        areas = self._areas(_outcomes(pseudo))
+        return draws | {
+            name: self._mean(area[self.present], 1 + (name == "pr_auc"))
+            for name, area in areas.items()
+        }
 
     @functools.cached_property
     def by_class(self) -> Draws:
         """(classes, draws): each class against the rest."""
         resamples, own = self._resamples, self._group_size
         others = (own.sum() - own) / np.maximum(1, np.count_nonzero(own) - (own > 0))
-        inside, outside = np.outer(own, resamples.imagined), np.outer(others, resamples.imagined)
-        hit, cleared = inside * resamples.imagined_right, outside * resamples.imagined_right
+        inside, outside = (
+            np.outer(own, resamples.pseudo_group_weight),
+            np.outer(others, resamples.pseudo_group_weight),
+        )
+        hit, cleared = inside * resamples.pseudo_group_right, outside * resamples.pseudo_group_right
         both = np.stack([hit, inside - hit, outside - cleared, cleared, outside])
         # A proportion sees one of these two groups. F1 and the areas would see both, so they get
         # the class's own group in half of the draws, and the other in the rest.
@@ -129,18 +140,24 @@ class Formulas:
             "ece": ratio(np.abs(gaps).sum(axis=0), self.confusion[:, :-1].sum(axis=(0, 1))),
         }
 
-    def _imagined_confusion(self) -> np.ndarray:
+    def _mean(self, values: np.ndarray, reach: int, sizes: np.ndarray | float = 1.0) -> np.ndarray:
+        """Over the classes present, under the class weights, with `reach` pseudo-classes."""
+        weights, pseudo = self._class_weights * sizes, reach * self._pseudo_class
+        total = (values * weights).sum(axis=0) + pseudo * self._resamples.pseudo_group_right
+        return total / (weights.sum(axis=0) + pseudo)
+
+    def _pseudo_confusion(self) -> np.ndarray:
         """One group a draw: of a class that is present, and when wrong, taken for any other."""
         resamples, (count, _, draws) = self._resamples, self.confusion.shape
         truth = resamples.random.choice(self.present, draws)
-        shift = resamples.random.integers(1, max(count, 2), draws) * ~resamples.imagined_right
+        shift = resamples.random.integers(1, max(count, 2), draws) * ~resamples.pseudo_group_right
         confusion = np.zeros_like(self.confusion)
-        weight = resamples.imagined * self._group_size[truth]
+        weight = resamples.pseudo_group_weight * self._group_size[truth]
         confusion[truth, (truth + shift) % count, np.arange(draws)] = weight
         return confusion
 
-    def _rates(self, imagined: np.ndarray) -> Draws:
-        hit, missed, false_alarm, cleared, negatives = _outcomes(self.confusion) + imagined
+    def _rates(self, pseudo: np.ndarray) -> Draws:
+        hit, missed, false_alarm, cleared, negatives = _outcomes(self.confusion) + pseudo
         return {
             "precision": ratio(hit, hit + false_alarm),
             "recall": ratio(hit, hit + missed),
@@ -148,8 +165,8 @@ class Formulas:
             "f1": ratio(2 * hit, 2 * hit + missed + false_alarm),
         }
 
-    def _areas(self, imagined: np.ndarray) -> Draws:
-        areas = np.array([r.areas(imagined[:4, k]) for k, r in enumerate(self._rankings)])
+    def _areas(self, pseudo: np.ndarray) -> Draws:
+        areas = np.array([r.areas(pseudo[:4, k]) for k, r in enumerate(self._rankings)])
         return {"roc_auc": areas[:, 0], "pr_auc": areas[:, 1]}
 
 
@@ -194,17 +211,17 @@ class _Ranking:
         if len(edges) > len(_THRESHOLD_LEVELS):
             edges = np.unique(np.quantile(scores[positive], _THRESHOLD_LEVELS, method="lower"))
         # From the highest score down: a bin at each edge, one between edges, and one at each end
-        # for imagined images.
+        # for pseudo images.
         bins = 2 * len(edges) + 3
         rank = bins - 2 - np.searchsorted(edges, scores) - np.searchsorted(edges, scores, "right")
         self._counts = resamples.totals(positive * bins + rank, 2 * bins).reshape(2, bins, -1)
 
-    def areas(self, imagined: np.ndarray) -> np.ndarray:
-        """(2, draws): ROC AUC and average precision, given the imagined TP, FN, FP and TN."""
+    def areas(self, pseudo: np.ndarray) -> np.ndarray:
+        """(2, draws): ROC AUC and average precision, given the pseudo TP, FN, FP and TN."""
         if self._exact is None:
-            return np.full((2, imagined.shape[1]), np.nan)
+            return np.full((2, pseudo.shape[1]), np.nan)
         negatives, positives = self._counts
-        positives[0], positives[-1], negatives[0], negatives[-1] = imagined
+        positives[0], positives[-1], negatives[0], negatives[-1] = pseudo
         found, alarms = positives.cumsum(axis=0), negatives.cumsum(axis=0)
         outranked = (positives * (alarms - negatives / 2)).sum(axis=0) / alarms[-1]
         precision = (positives * found / np.maximum(found + alarms, 1e-300)).sum(axis=0)

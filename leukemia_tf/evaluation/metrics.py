@@ -148,8 +148,8 @@ def _warnings(metrics: dict[str, Any], effective_groups: float) -> list[str]:
         )
     if effective_groups < FEW_GROUPS:
         found.append(
-            f"The score rests on few independent groups ({metrics['groups']}, worth "
-            f"{effective_groups:.1f} of equal size). Read the intervals, not the values."
+            f"The score rests on few independent groups ({metrics['groups']}, equivalent to "
+            f"{effective_groups:.1f} equally sized groups). Read the intervals, not the values."
         )
     if thin:
         found.append(

@@ -30,17 +30,31 @@ class Resamples:
         self._bundle = self.random.permutation(self.count)[self.group] % MOST_BUNDLES
         self._weights = self.random.standard_exponential((min(self.count, MOST_BUNDLES), draws + 1))
         self._weights[:, 0] = 1
-        # Resampling cannot show an outcome that was never seen. So each draw also holds an
-        # imagined group, wholly right in half of them and wholly wrong in the others. For
+        # Resampling cannot show an outcome that was never seen. So each draw also holds a
+        # pseudo-group, wholly right in half of them and wholly wrong in the others. For
         # independent images this gives exactly the mid-P binomial interval.
-        self.imagined = self.random.standard_exponential(draws + 1)
-        self.imagined[0] = 0
-        self.imagined_right = np.arange(draws + 1) % 2 == 0
+        self.pseudo_group_weight = self.random.standard_exponential(draws + 1)
+        self.pseudo_group_weight[0] = 0
+        self.pseudo_group_right = np.arange(draws + 1) % 2 == 0
 
     def effective_count(self, among: np.ndarray | None = None) -> float:
         """Kish's count: how many equal groups would say as much about the marked images."""
         sizes = np.bincount(self.group, among).astype(float)
         return float(sizes.sum() ** 2 / max(1, (sizes**2).sum()))
+
+    def class_weights(self, classes: list[np.ndarray], vary: bool) -> tuple[np.ndarray, np.ndarray]:
+        """For a mean over classes: each class's weight in each draw, and a pseudo-class's.
+
+        Resampling a class's n groups misses 2 / (n + 1) of the variance of their mean: all of it,
+        where there is one. The spread between classes stands in for that part. Beyond four groups
+        it fades, since that spread is then mostly the classes' own.
+        """
+        counts = np.array([self.effective_count(among) for among in classes])[:, None]
+        missed = 2 / (counts + 1) * np.minimum(1, 4 / counts)
+        weights = np.ones((len(classes), len(self.pseudo_group_weight)))
+        if vary:
+            weights[:, 1:] = self.random.gamma(1 / missed, missed, weights[:, 1:].shape)
+        return weights, vary * missed.mean() * self.pseudo_group_weight
 
     def totals(self, cell: np.ndarray, cells: int, values: np.ndarray | None = None) -> np.ndarray:
         """(cells, draws): the weighted count of images in each cell, or sum of their `values`."""
@@ -55,9 +69,9 @@ class Resamples:
     def share(self, hits: np.ndarray, among: np.ndarray) -> Estimate:
         """The share of the images marked in `among` that are marked in `hits`."""
         missed, hit = self.totals(hits, 2, among)
-        imagined = self.imagined * self.typical_size(among)
+        pseudo = self.pseudo_group_weight * self.typical_size(among)
         return percentile_interval(
-            ratio(hit + imagined * self.imagined_right, missed + hit + imagined)
+            ratio(hit + pseudo * self.pseudo_group_right, missed + hit + pseudo)
         )
 
 
@@ -67,7 +81,7 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 
 
 def percentile_interval(draws: np.ndarray) -> Estimate:
-    """For draws that include the imagined group."""
+    """For draws that include the pseudo-group."""
     if np.isnan(draws[0]) or len(draws) == 1:
         return _estimate(draws[0])
     low, high = np.nanquantile(draws[1:], [0.025, 0.975])
@@ -81,7 +95,7 @@ def student_interval(
     least_margin: float = 0.0,
     means: int = 1,
 ) -> Estimate:
-    """For a loss or a difference, which no imagined group bounds: Student's t on the draws.
+    """For a loss or a difference, which no pseudo-group bounds: Student's t on the draws.
 
     The quantity averages `means` means, such as one a class, each over `groups` groups.
     """

@@ -13,6 +13,7 @@ CUES = {
     "source": "source",
     "size_and_format": "image size with file format",
     "border": "the colour of the image's border",
+    "marks": "a burned-in scale bar, arrow or text",
 }
 _FOLDS = 5
 _MOST_PER_CLASS = 1000
@@ -38,22 +39,36 @@ def shortcuts(catalogue: Catalogue) -> dict[str, dict[str, Any]]:
         "source": _indicators(table.source),
         "size_and_format": np.hstack([table[["width", "height"]], _indicators(table.format)]),
         "border": catalogue.borders[table.index],
+        "marks": catalogue.marks[table.index],
     }
     chance, noise = 1 / (labels.max() + 1), _noise(labels, groups)
     results = {}
     for cue, values in features.items():
         varies = bool((values != values[0]).any())
         score = _balanced_accuracy(values, labels, folds) if varies else chance
-        gain, errors = (score - chance) / (1 - chance), (score - chance) / noise
+        alarm, classes = _is_alarming(score, labels, groups), []
+        # One marked class among many hardly moves the score over all of them.
+        if cue == "marks" and varies and not alarm and labels.max() > 1:
+            for index, name in enumerate(sorted(set(table.label))):
+                alone = (labels == index).astype(int)
+                if _is_alarming(_balanced_accuracy(values, alone, folds), alone, groups):
+                    classes.append(name)
         results[cue] = {
             "balanced_accuracy": float(score),
             "chance": float(chance),
             "chance_up_to": float(min(chance + 3 * noise, 1)),
             "varies": varies,
-            # Few patients cannot reach three standard errors even with a perfect score.
-            "alarm": bool((gain >= _ALARM_FROM and errors >= 3) or (gain > 0.95 and errors >= 2.4)),
+            "alarm": alarm or bool(classes),
+            "gives_away": classes,
         }
     return results
+
+
+def _is_alarming(score: float, labels: np.ndarray, groups: np.ndarray) -> bool:
+    chance = 1 / (labels.max() + 1)
+    gain, errors = (score - chance) / (1 - chance), (score - chance) / _noise(labels, groups)
+    # Few patients cannot reach three standard errors even with a perfect score.
+    return bool((gain >= _ALARM_FROM and errors >= 3) or (gain > 0.95 and errors >= 2.4))
 
 
 def _indicators(values: pd.Series) -> np.ndarray:

@@ -57,8 +57,9 @@ def train(
     for name, value in (("images", request.data.images), ("out", out)):
         if not value:
             raise UserError(f"--{name} is needed: name a folder.")
-    if not os.path.isdir(request.data.images):
-        raise UserError(f"--images={request.data.images}: no such folder.")
+    from leukemia_tf.catalogue.files import image_folder
+
+    image_folder(request.data.images)
     start_tensorflow()
     from leukemia_tf.experiment.loop import run_experiment
 

@@ -9,7 +9,6 @@ from leukemia_tf.errors import UserError
 from leukemia_tf.records.builders import build_records
 from leukemia_tf.records.image_set import ImageSet
 from leukemia_tf.runs.class_map import match_name
-from leukemia_tf.storage import cache_dir
 
 
 def image_set(catalogue: Catalogue) -> ImageSet:
@@ -17,7 +16,6 @@ def image_set(catalogue: Catalogue) -> ImageSet:
     table = catalogue.table
     return ImageSet(
         shards=tuple(build_records(catalogue)),
-        cache=cache_dir(),
         keys=table["hash"].to_numpy(object),
         names=table["image"].to_numpy(object),
         targets=pd.Index(catalogue.classes).get_indexer(table["label"]).astype("int64"),
@@ -32,17 +30,3 @@ def positive_class(asked: str, known: str, classes: Sequence[str]) -> str:
     if not (name := match_name(asked, classes)):
         raise UserError(f"--positive_class={asked}: the classes are {', '.join(classes)}.")
     return name
-
-
-def describe(catalogue: Catalogue) -> str:
-    """What was found, for the user to check before any training."""
-    table = catalogue.table
-    counts = table["label"].value_counts().sort_index()
-    width = max(map(len, counts.index))
-    lines = [f"{len(table):,} images in {catalogue.root}, {catalogue.level}:"]
-    lines += [f"  {name:<{width}} {count:>8,}" for name, count in counts.items()]
-    lines += catalogue.notes
-    lines += [f"Left out {entry['image']}: {entry['cause']}" for entry in catalogue.left_out[:5]]
-    if len(catalogue.left_out) > 5:
-        lines.append(f"{len(catalogue.left_out):,} are left out in all; run.json lists them.")
-    return "\n".join(lines)

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
+from leukemia_tf import cache
 from leukemia_tf.catalogue.synthetic import PATIENT_PATTERN, write_smears
 from leukemia_tf.experiment.loop import run_experiment
 from leukemia_tf.runs.request import resolve
-from leukemia_tf.storage import cache_dir
 
 
 def run_demo(out: Path) -> None:
     """Draws smears of twelve patients, and scores a small 3SNet on the ones it never saw."""
     request = resolve(
         "3snet",
-        images=write_smears(cache_dir() / "synthetic_smears"),
+        images=cache.made(cache.place("synthetic_smears"), write_smears),
         patient_pattern=PATIENT_PATTERN,
         positive_class="blast",
         split="holdout",

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from leukemia_tf.catalogue.catalogue import load_catalogue
-from leukemia_tf.catalogue.spec import DataSpec, some
-from leukemia_tf.errors import UserError
+from leukemia_tf.catalogue.seen import NAMESAKE
+from leukemia_tf.catalogue.spec import DataSpec
+from leukemia_tf.errors import UserError, first_few
 from leukemia_tf.evaluation.metrics import score
 from leukemia_tf.experiment import dataset, gallery, provenance
+from leukemia_tf.experiment.description import describe
 from leukemia_tf.experiment.model import Model
 from leukemia_tf.reports.pictures import write_pictures
 from leukemia_tf.reports.run_report import write_report
@@ -19,12 +21,13 @@ from leukemia_tf.runs.class_map import map_classes
 from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.predictions import predictions_table
 from leukemia_tf.runs.tables import write_csv, write_json
-from leukemia_tf.storage import COMPLETE
 
 
 def evaluate(run: Run, model: Model, data: DataSpec, class_map: Sequence[str], out: Path) -> None:
     """Images and patients that the model has learned from are named and left out."""
-    with output.locked(out, data.images):
+    flags = dataclasses.asdict(data) | {"class_map": list(class_map)}
+    with output.claim(out, "evaluate", data.images, data.labels, run.path) as owner:
+        output.check_derived(owner, run, flags)
         catalogue = load_catalogue(data)
         mapping = map_classes(catalogue.classes, run.classes, class_map)
         table = catalogue.table.assign(label=catalogue.table["label"].map(mapping))
@@ -32,25 +35,25 @@ def evaluate(run: Run, model: Model, data: DataSpec, class_map: Sequence[str], o
         unmapped = table.index[table["label"] == ""]
         causes = dict.fromkeys(unmapped, "--class_map drops its class") | seen
         rows = np.setdiff1d(table.index, list(causes)).astype(int)
+        remedy = f" {provenance.NAMESAKE_REMEDY}" if NAMESAKE in seen.values() else ""
         if not len(rows):
             raise UserError(
                 f"{catalogue.root}: nothing is left to score. {len(seen):,} of its {len(table):,} "
-                f"images were seen in training, and --class_map drops {len(unmapped):,}."
+                f"images were seen in training, and --class_map drops {len(unmapped):,}.{remedy}"
             )
         warnings = []
         if seen:
             warnings.append(
                 f"{len(seen):,} images are left out because the model has learned from them or "
-                f"from their patient: {some(table['image'][sorted(seen)])}."
+                f"from their patient: {first_few(table['image'][sorted(seen)])}.{remedy}"
             )
-        print("\n".join([dataset.describe(catalogue), *warnings]), flush=True)
+        print("\n".join([describe(catalogue), *warnings]), flush=True)
         left_out = [{"image": table["image"][row], "cause": why} for row, why in causes.items()]
         renamed = [f"{old} as {new}" for old, new in mapping.items() if new and old != new]
         output.start_derived(
-            out,
+            owner,
             run,
-            "evaluate",
-            dataclasses.asdict(data) | {"class_map": list(class_map)},
+            flags,
             level=catalogue.level,
             data_fingerprint=catalogue.fingerprint,
             notes=catalogue.notes + [f"Scored {', '.join(renamed)}."] * bool(renamed),
@@ -72,4 +75,4 @@ def evaluate(run: Run, model: Model, data: DataSpec, class_map: Sequence[str], o
         errors = gallery.worst_errors(predictions, images, lambda _: model)
         write_pictures(out, errors, model.method.explanation)
         write_report(out)
-        (out / COMPLETE).touch()
+        output.finish(out)

@@ -12,10 +12,10 @@ from leukemia_tf.errors import UserError
 from leukemia_tf.experiment.model import Model
 from leukemia_tf.runs import output
 from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.ownership import writing
 from leukemia_tf.runs.tables import write_json
 from leukemia_tf.serving import bundle
 from leukemia_tf.serving.saved_model import write_saved_model
-from leukemia_tf.storage import atomic
 
 TOLERANCE = 1e-3
 
@@ -28,13 +28,11 @@ def export(run: Run, model: Model, out: Path) -> Path:
             f"{run.path} has no SavedModel: {model.method.recipe.method} segments cells in "
             "Python. `leukemia-tf predict` serves it."
         )
-    if (out / "run.json").exists():
-        raise UserError(f"--out={out} holds a run. Name a folder for the served model alone.")
     probes = _probes()
-    with output.locked(out):
+    with output.claim(out, "export"):
         versions = [int(path.name) for path in out.iterdir() if path.name.isdecimal()]
         target = out / str(max(versions, default=0) + 1)
-        with atomic(target) as draft:
+        with writing(target) as draft:
             write_saved_model(served, model.decision, draft)
             verify(draft, model, probes)
             bundle.write_warmup(draft, [probes[:1], probes])
@@ -42,7 +40,7 @@ def export(run: Run, model: Model, out: Path) -> Path:
                 key: run.info[key] for key in ("positive_class", "protocol", "level", "synthetic")
             }
             write_json({"classes": run.classes, **about}, draft / "assets.extra" / "classes.json")
-            bundle.write_server_files(out)
+        bundle.write_server_files(out)
     return target
 
 

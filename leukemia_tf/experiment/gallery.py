@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from leukemia_tf.experiment.model import Model
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records.feed import image_feed
-from leukemia_tf.records.framing import Framing
 from leukemia_tf.records.image_set import ImageSet
 from leukemia_tf.runs.predictions import verdict
 from leukemia_tf.runs.recipe import Recipe

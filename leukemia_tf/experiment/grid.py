@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from leukemia_tf.errors import UserError
+from leukemia_tf.runs.folder import shown_path
 
 MOST_RUNS = 10_000
 SEEDS = ("seed", "split_seed")
@@ -43,7 +44,10 @@ def expand(grid: Sequence[str], overrides: Mapping[str, object]) -> tuple[list[G
             row = rows.setdefault(key, GridRow(title, settings, []))
             if seeds not in row.repeats:
                 row.repeats.append(seeds)
-    notes = [f"--{name}={fixed[name][0]} replaces the grid's values of {name}." for name in fixed]
+    notes = [
+        f"--{name}={shown_path(fixed[name][0])} replaces the grid's values of {name}."
+        for name in fixed
+    ]
     return list(rows.values()), notes
 
 

@@ -1,28 +1,30 @@
 """Loose images to predict on: files or arrays, each checked as it is read."""
 
 import dataclasses
-import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from tqdm import tqdm
+from PIL import Image
 
+from leukemia_tf import work
+from leukemia_tf.catalogue.files import image_folder, is_image, shown_name
 from leukemia_tf.catalogue.images import (
     UnreadableImage,
     decode_image,
-    find_images,
+    from_pillow,
     read_bytes,
     read_image,
 )
-from leukemia_tf.catalogue.spec import some
-from leukemia_tf.errors import UserError
+from leukemia_tf.catalogue.listing import Tree
+from leukemia_tf.errors import UserError, first_few
+from leukemia_tf.experiment.description import left_out_lines
 from leukemia_tf.records.encoding import graph_reads, png_bytes
 
-Inputs = str | os.PathLike | np.ndarray | Iterable[str | os.PathLike | np.ndarray]
+_One = str | os.PathLike | np.ndarray | Image.Image
+Inputs = _One | Iterable[_One]
 _Result = TypeVar("_Result")
 
 
@@ -46,25 +48,54 @@ class Picture:
         return data if graph_reads(data) else png_bytes(pixels)
 
 
+@dataclasses.dataclass(frozen=True)
+class Folder:
+    """Every file of --images. `faults` are images that cannot be used, as {image, cause}."""
+
+    pictures: list[Picture]
+    faults: list[dict[str, str]]
+    no_cells: list[dict[str, str]]
+
+    @classmethod
+    def of(cls, images: str | os.PathLike) -> "Folder":
+        """Files are named relative to the folder. One image stands for a folder of one."""
+        path = Path(images).expanduser()
+        if path.is_file() and is_image(path):
+            return cls([Picture(shown_name(path.name), path)], [], [])
+        tree = Tree.of(image_folder(images))
+        names = [name for name in tree.images if name not in tree.masks]
+        faults, no_cells = (
+            [{"image": name, "cause": cause} for name, cause in causes.items()]
+            for causes in (tree.faults, tree.no_cells)
+        )
+        if not names:
+            others = (f"{entry['image']}: {entry['cause']}" for entry in faults + no_cells)
+            raise UserError(f"{path} holds no images. {first_few(others, 3)}".strip())
+        return cls([Picture(name, tree.root / name) for name in names], faults, no_cells)
+
+    def checked(self, skip_bad: bool, record: str = "") -> "Folder":
+        """Stops at its faults, and names the files that will get no answer."""
+        refuse_unreadable(self.faults, len(self.faults) + len(self.pictures), skip_bad)
+        for line in left_out_lines(self.faults + self.no_cells, record):
+            print(line, flush=True)
+        return self
+
+
 def pictures_of(images: Inputs) -> list[Picture]:
-    """Files below a folder are named relative to it, and arrays by their position."""
+    """Arrays and PIL images are named by their position."""
     if isinstance(images, str | os.PathLike):
-        root = Path(images).expanduser()
-        files = find_images(root)
-        if not files:
-            raise UserError(f"{root} holds no images.")
-        if garbled := [f for f in map(str, files) if f.encode(errors="replace").decode() != f]:
-            raise UserError(f"{some(map(ascii, garbled))}: the name is not UTF-8 text; rename it.")
-        base = root if root.is_dir() else root.parent
-        return [Picture(file.relative_to(base).as_posix(), file) for file in files]
-    if isinstance(images, np.ndarray) and images.ndim < 4 and images.dtype.kind not in "OU":
-        images = [images]
+        return Folder.of(images).checked(skip_bad=False).pictures
+    is_array = isinstance(images, np.ndarray) and images.dtype.kind not in "OU"
+    if not isinstance(images, Iterable) or (is_array and np.ndim(images) < 4):  # type: ignore[arg-type]
+        return [_picture(0, images)]  # type: ignore[arg-type]
     return [_picture(position, image) for position, image in enumerate(images)]
 
 
-def _picture(position: int, image: str | os.PathLike | np.ndarray) -> Picture:
+def _picture(position: int, image: _One) -> Picture:
     if isinstance(image, str | os.PathLike):
         return Picture(str(image), Path(image).expanduser())
+    if isinstance(image, Image.Image):
+        return Picture(str(position), from_pillow(image))
     pixels = np.asarray(image)
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
         raise UserError(
@@ -91,15 +122,12 @@ def read_each(
             return error
 
     faults = [] if skipped is None else skipped
-    queue = iter(tqdm(pictures, desc="Reading", unit="image", delay=2, leave=False))
-    cores = os.cpu_count() or 1
-    with ThreadPoolExecutor(cores) as pool:
-        while chunk := list(itertools.islice(queue, 8 * cores)):
-            for picture, result in zip(chunk, pool.map(attempt, chunk), strict=True):
-                if isinstance(result, UnreadableImage):
-                    faults.append({"image": picture.name, "cause": result.cause})
-                elif skipped is not None or not faults:
-                    yield picture, result
+    results = work.in_threads(attempt, work.progress("Reading", pictures))
+    for picture, result in zip(pictures, results, strict=True):
+        if isinstance(result, UnreadableImage):
+            faults.append({"image": picture.name, "cause": result.cause})
+        elif skipped is not None or not faults:
+            yield picture, result
     refuse_unreadable(faults, len(pictures), skip_bad=skipped is not None)
 
 

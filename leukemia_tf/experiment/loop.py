@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import gc
 import hashlib
-import shutil
 import time
 import zlib
 from pathlib import Path
@@ -19,7 +18,8 @@ from leukemia_tf.catalogue.splits import Fold, make_folds, split_table, split_wa
 from leukemia_tf.errors import UserError
 from leukemia_tf.evaluation.audit import audit
 from leukemia_tf.evaluation.metrics import score
-from leukemia_tf.experiment import dataset, gallery, members, provenance
+from leukemia_tf.experiment import dataset, gallery, members, provenance, released
+from leukemia_tf.experiment.description import describe
 from leukemia_tf.experiment.model import Model
 from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Context
@@ -29,7 +29,7 @@ from leukemia_tf.methods.training import CHECKPOINT
 from leukemia_tf.records.image_set import ImageSet
 from leukemia_tf.reports.pictures import write_pictures
 from leukemia_tf.reports.run_report import write_report
-from leukemia_tf.runs import output
+from leukemia_tf.runs import output, ownership
 from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.predictions import predictions_table
 from leukemia_tf.runs.request import Request
@@ -82,8 +82,10 @@ def run_experiment(
 ) -> None:
     """Fills `out` with a run. Whatever is already finished there is kept."""
     chief = hardware.is_chief(hardware.distribution(request.options.strategy))
-    with output.locked(out, request.data.images) if chief else contextlib.nullcontext():
-        catalogue = load_catalogue(request.data)
+    data, recipe = request.data, request.recipe
+    inputs = data.images, data.labels, recipe.init_from, *recipe.members
+    with output.claim(out, "train", *inputs) if chief else contextlib.nullcontext() as owner:
+        catalogue = released.as_first_split(load_catalogue(data), out)
         folds = _checked_folds(request, catalogue)
         new_method(request.recipe, catalogue.classes)  # Refuses a bad recipe before any work.
         splits = split_table(catalogue, folds)
@@ -91,10 +93,10 @@ def run_experiment(
         info["synthetic"] = synthetic
         parent = provenance.parent(request.recipe.init_from, catalogue, folds)
         if not light:
-            print("\n".join([dataset.describe(catalogue), *info["warnings"]]), flush=True)
-        if chief:
-            output.start(out, info, _identity)
-            if (out / COMPLETE).exists() and (light or (out / "report.html").exists()):
+            print("\n".join([describe(catalogue), *info["warnings"]]), flush=True)
+        if owner:
+            output.start(owner, info, _identity)
+            if output.is_finished(out, light):
                 return
             write_csv(splits, out / "splits.csv")
             if not light and not (out / "audit.json").exists():
@@ -210,10 +212,10 @@ def _run_fold(experiment: _Experiment, fold: Fold, chief: bool) -> Model | None:
     scores = method.predict(validation)
     decision = Decision.fit(method, train, validation, scores, experiment.positive_class)
     model = Model(method, decision)
-    shutil.rmtree(folder / "model", ignore_errors=True)
     model.save(folder)
-    sources = [run.fold_dir(fold.name) for run in experiment.members]
-    sources += [experiment.parent.model_dir] if experiment.parent else []
+    sources = [(run, fold.name) for run in experiment.members]
+    if experiment.parent:
+        sources.append((experiment.parent, experiment.parent.folds[-1]))
     provenance.save(catalogue, fold, folder, sources)
 
     answers = decision.answers(scores, validation)
@@ -224,8 +226,8 @@ def _run_fold(experiment: _Experiment, fold: Fold, chief: bool) -> Model | None:
     write_json(
         dataclasses.asdict(fit) | {"seconds": time.monotonic() - started}, folder / "fit.json"
     )
-    (folder / COMPLETE).touch()
-    (folder / CHECKPOINT).unlink(missing_ok=True)
+    output.finish(folder)
+    ownership.remove(folder / CHECKPOINT)
     return model
 
 
@@ -251,4 +253,4 @@ def _finish(experiment: _Experiment, run: Run, last: Model | None, light: bool) 
         if served and not target.exists():
             write_saved_model(served, last.decision, target)
         write_report(run.path)
-    (run.path / COMPLETE).touch()
+    output.finish(run.path)

@@ -17,10 +17,10 @@ from leukemia_tf.methods.registry import new_method
 from leukemia_tf.records.image_set import Images
 from leukemia_tf.records.loose import in_chunks
 from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.ownership import writing
 from leukemia_tf.runs.predictions import answers_table
 from leukemia_tf.runs.recipe import Recipe
 from leukemia_tf.runs.request import from_flags
-from leukemia_tf.storage import atomic
 
 _HEIGHT = 240
 
@@ -39,7 +39,7 @@ class Model:
 
     def save(self, folder: Path) -> None:
         self.decision.save(folder)
-        with atomic(folder / "model") as draft:
+        with writing(folder / "model") as draft:
             draft.mkdir()
             self.method.save(draft)
 
@@ -50,7 +50,7 @@ class Model:
     def predict(self, images: Inputs, bit_depth: int = 0) -> pd.DataFrame:
         """A row an image: image, predicted, confidence, review, reason and p_<class>.
 
-        `images` is a folder, a file, a uint8 RGB array, or any number of files or arrays.
+        `images` is a folder, a file, a uint8 RGB array, a PIL image, or any number of such images.
         """
         pictures = pictures_of(images)
         answers = self.answer_pixels(pixels for _, pixels in decode(pictures, bit_depth))

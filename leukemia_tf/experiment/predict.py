@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from leukemia_tf.catalogue.listing import patient_of
+from leukemia_tf.catalogue.patient_paths import patients_in, refuse_unmatched
 from leukemia_tf.catalogue.spec import DataSpec
 from leukemia_tf.errors import UserError
 from leukemia_tf.evaluation.differential import differential
 from leukemia_tf.experiment import api
-from leukemia_tf.experiment.inputs import Picture, pictures_of, read_each
+from leukemia_tf.experiment.description import left_out_lines
+from leukemia_tf.experiment.inputs import Folder, Picture, read_each
 from leukemia_tf.features.fields import annotate, crop_cell, find_white_cells
 from leukemia_tf.reports.pictures import write_pictures
 from leukemia_tf.reports.run_report import write_report
@@ -24,7 +25,6 @@ from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.predictions import answers_table, predictions_table, verdict
 from leukemia_tf.runs.tables import write_csv
 from leukemia_tf.serving.client import predict_remote
-from leukemia_tf.storage import COMPLETE
 
 if TYPE_CHECKING:
     from leukemia_tf.experiment.gallery import Pictures
@@ -42,6 +42,7 @@ class _Cells:
 
     data: DataSpec
     fields: bool
+    patients: dict[str, str]
     rows: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     read: dict[str, Picture] = dataclasses.field(default_factory=dict)
     skipped: list[dict[str, str]] = dataclasses.field(default_factory=list)
@@ -61,8 +62,7 @@ class _Cells:
                 yield data
 
     def about(self, image: str) -> dict[str, Any]:
-        pattern = self.data.patient_pattern
-        return {"image": image, "patient": patient_of(pattern, image) if pattern else ""}
+        return {"image": image, "patient": self.patients[image]}
 
     def _cut(self, picture: Picture) -> list[tuple[dict[str, int], Picture]]:
         pixels = picture.pixels(self.data.bit_depth)
@@ -91,12 +91,15 @@ def predict(
     if explain and not run:
         raise UserError("--explain needs the model itself: give --run.")
     opened = Run.open(run) if run else None
-    pictures = pictures_of(data.images)
-    with output.locked(out, data.images):
+    folder = Folder.of(data.images).checked(data.skip_bad, "run.json")
+    pictures, names = folder.pictures, [picture.name for picture in folder.pictures]
+    patients = patients_in(names, data.patient_pattern)
+    refuse_unmatched(data.patient_pattern, names, patients)
+    with output.claim(out, "predict", data.images, run) as owner:
         flags = dataclasses.asdict(data) | {"fields": fields, "explain": explain, "server": server}
-        output.check_derived(out, opened, "predict", flags)
+        output.check_derived(owner, opened, flags)
         model = api.load(run) if run and (explain or not server) else None
-        cells = _Cells(data, fields)
+        cells = _Cells(data, fields, dict(zip(names, patients, strict=True)))
         if model and not server:
             answers = model.answer_pixels(cells.stream(pictures, Picture.pixels))
         else:
@@ -106,7 +109,10 @@ def predict(
         about = pd.DataFrame(cells.rows, columns=["image", "patient", *_BOX * fields])
         marks = {key: opened.info[key] for key in ("level", "protocol")} if opened else {}
         predictions = predictions_table(about, answers, **marks)
-        output.start_derived(out, opened, "predict", flags, classes=classes, left_out=cells.skipped)
+        for line in left_out_lines(cells.skipped, "run.json"):
+            print(line)
+        left_out = folder.faults + cells.skipped + folder.no_cells
+        output.start_derived(owner, opened, flags, classes=classes, left_out=left_out)
         write_csv(predictions, out / "predictions.csv")
         shown: Pictures = []
         if fields:
@@ -117,7 +123,7 @@ def predict(
             shown += _explained(model, cells, predictions)
         write_pictures(out, shown, model.method.explanation if model else "")
         write_report(out)
-        (out / COMPLETE).touch()
+        output.finish(out)
     return predictions
 
 

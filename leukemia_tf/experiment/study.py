@@ -12,10 +12,9 @@ from leukemia_tf.catalogue.splits import make_folds
 from leukemia_tf.errors import UserError
 from leukemia_tf.experiment import api
 from leukemia_tf.experiment.grid import expand
-from leukemia_tf.reports.comparison_report import WRITTEN
 from leukemia_tf.reports.study_report import FORMS, Entry, write_study
 from leukemia_tf.runs import output
-from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.folder import Run, shown_path
 from leukemia_tf.runs.request import Request
 
 # Unless the grid varies them, these do not name a run: a study outlives a move of its images.
@@ -68,8 +67,8 @@ def run_study(grid: list[str], overrides: dict[str, object], out: Path, table: s
     for note in notes:
         print(note, flush=True)
 
-    with output.locked(out, trials[0][0].request.data.images):
-        output.claim(out, "study", WRITTEN)
+    data = trials[0][0].request.data
+    with output.claim(out, "study", data.images, data.labels) as owner:
         _check_splits([trial.request for repeats in trials for trial in repeats])
         api.start_tensorflow()
         places = [[trial.folders(out / "runs") for trial in repeats] for repeats in trials]
@@ -87,10 +86,15 @@ def run_study(grid: list[str], overrides: dict[str, object], out: Path, table: s
                 out=folder, members_dir=members_dir, light=place not in reported, **trial.flags
             )
         entries = [
-            Entry(row.title, row.settings, [Run.open(folder) for folder, _ in row_places])
+            Entry(row.title, _shown(row.settings), [Run.open(folder) for folder, _ in row_places])
             for row, row_places in zip(rows, places, strict=True)
         ]
+        owner.clear()
         return write_study(entries, out, table, notes)
+
+
+def _shown(settings: dict[str, str]) -> dict[str, str]:
+    return {name: ",".join(map(shown_path, text.split(","))) for name, text in settings.items()}
 
 
 def _trial(settings: dict[str, str], overrides: Mapping[str, object]) -> _Trial:

@@ -11,8 +11,6 @@ from leukemia_tf.features.masks import Failure, Masks, SegmentationError
 from leukemia_tf.features.segmentation import segment
 
 NAMES = (*morphology.NAMES, *texture.NAMES)
-# Raised whenever a mask or a feature changes, so that cached rows are not reused.
-VERSION = 1
 # Classifiers see sizes as if the image had this many pixels a side, as those of the paper do.
 STANDARD_SIDE = 400
 _REASONS = np.array(["", *(f"not segmented: {failure.value}" for failure in Failure)], object)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from leukemia_tf.errors import UserError
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Member
 from leukemia_tf.methods.network import Network
 from leukemia_tf.methods.registry import new_method
-from leukemia_tf.records.framing import Framing
 from leukemia_tf.runs.recipe import Recipe
 from leukemia_tf.runs.request import from_flags
 from leukemia_tf.runs.tables import read_json, write_json

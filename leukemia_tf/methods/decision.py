@@ -19,9 +19,9 @@ from leukemia_tf.methods.calibration import fit_temperature, fit_threshold
 from leukemia_tf.methods.contract import Method, Scores
 from leukemia_tf.methods.novelty import Novelty
 from leukemia_tf.records.image_set import Images, ImageSet
+from leukemia_tf.runs.ownership import writing
 from leukemia_tf.runs.predictions import answers_table
 from leukemia_tf.runs.tables import read_json, write_json
-from leukemia_tf.storage import atomic
 
 UNCERTAIN = "uncertain"
 UNLIKE = "unlike the training images"
@@ -114,7 +114,7 @@ class Decision:
 
     def save(self, folder: Path) -> None:
         write_json({name: getattr(self, name) for name in _NUMBERS}, folder / "decision.json")
-        with atomic(folder / "novelty.npz") as draft:
+        with writing(folder / "novelty.npz") as draft:
             np.savez(draft, **dataclasses.asdict(self.novelty))
 
     @classmethod

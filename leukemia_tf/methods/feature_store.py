@@ -9,10 +9,10 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
+from leukemia_tf import work
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records.feed import Feed
-from leukemia_tf.records.framing import Framing
 from leukemia_tf.records.image_set import ImageSet
 from leukemia_tf.storage import atomic
 
@@ -68,7 +68,7 @@ class FeatureStore:
         if missing:
             targets = iter(missing)
             frames = images.take(list(missing.values())).tiles(self.framing)
-            with tqdm(total=len(missing), desc="Features", unit="image", delay=2) as progress:
+            with work.progress("Features", total=len(missing)) as progress:
                 for tiles in frames.ragged_batch(_BATCH_SIZE).prefetch(2):
                     for features in tf.split(self.extract(tiles.values), tiles.row_lengths()):
                         with atomic(Path(next(targets))) as draft:

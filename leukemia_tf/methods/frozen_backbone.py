@@ -4,40 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import hashlib
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
 import tensorflow as tf
-from filelock import FileLock
 
-from leukemia_tf.errors import UserError
+from leukemia_tf import cache
+from leukemia_tf.cache import digest
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.methods import hardware
 from leukemia_tf.methods.feature_store import FeatureStore, extractor
-from leukemia_tf.methods.weights import load_weights
+from leukemia_tf.methods.weights import load_weights, save_weights
 from leukemia_tf.models.backbones import backbone_config, build_backbone
-from leukemia_tf.records.framing import Framing
 from leukemia_tf.runs.recipe import Recipe
 from leukemia_tf.runs.tables import read_json, write_json
-from leukemia_tf.storage import atomic
 
 _WEIGHTS, _STRUCTURE = "backbone.weights.h5", "backbone.json"
-# Part of the cache's keys: raise it when a backbone's layers or the features change.
-_VERSION = 1
-
-
-def digest(*values: object, files: Iterable[Path] = ()) -> str:
-    """A name for the cache, from the values' text and the files' content."""
-    total = hashlib.sha256(repr((_VERSION, values)).encode())
-    for path in files:
-        try:
-            with path.open("rb") as file:
-                total.update(hashlib.file_digest(file, "sha256").digest())
-        except OSError as error:
-            raise UserError(f"{path}: cannot be read: {error.strerror}.") from error
-    return total.hexdigest()[:32]
 
 
 @dataclasses.dataclass
@@ -49,7 +33,7 @@ class FrozenBackbone:
     folder: Path
 
     @classmethod
-    def fetch(cls, recipe: Recipe, framing: Framing, cache: Path) -> FrozenBackbone:
+    def fetch(cls, recipe: Recipe, framing: Framing) -> FrozenBackbone:
         """The recipe's backbone, built and put into the cache if no earlier fit did that."""
         source = Path(recipe.weights).expanduser()
         files = [] if recipe.weights in ("imagenet", "none") else [source, *source.glob("*")]
@@ -57,15 +41,16 @@ class FrozenBackbone:
         key = digest(
             recipe.backbone, framing.size, start, files=sorted(filter(Path.is_file, files))
         )
-        frozen = cls(recipe.backbone, framing, cache / f"backbone-{key}")
-        cache.mkdir(parents=True, exist_ok=True)
-        with FileLock(cache / f"backbone-{key}.lock"):
-            if not frozen.folder.exists():
-                keras.utils.set_random_seed(recipe.seed)
-                with hardware.precision("float32"), atomic(frozen.folder) as draft:
-                    frozen.backbone = build_backbone(recipe.backbone, framing.size, recipe.weights)
-                    write_json(backbone_config(frozen.backbone), draft / _STRUCTURE)
-                    frozen.backbone.save_weights(draft / _WEIGHTS)
+        frozen = cls(recipe.backbone, framing, cache.place("backbones", key))
+
+        def build(draft: Path) -> None:
+            keras.utils.set_random_seed(recipe.seed)
+            with hardware.precision("float32"):
+                frozen.backbone = build_backbone(recipe.backbone, framing.size, recipe.weights)
+            write_json(backbone_config(frozen.backbone), draft / _STRUCTURE)
+            save_weights(frozen.backbone, draft / _WEIGHTS)
+
+        cache.made(frozen.folder, build)
         return frozen
 
     def save(self, folder: Path) -> None:
@@ -76,7 +61,7 @@ class FrozenBackbone:
     def key(self) -> str:
         """Equal keys mean equal features."""
         files = self.folder / _WEIGHTS, self.folder / _STRUCTURE
-        return digest(self.name, self.framing.key, files=files)
+        return digest(self.name, self.framing, cache.VERSIONS["frames"], files=files)
 
     @functools.cached_property
     def backbone(self) -> keras.Model:
@@ -92,9 +77,9 @@ class FrozenBackbone:
         """Frames to (batch, rows, channels): the last feature map, averaged along each row."""
         return keras.Model(self.backbone.input, keras.ops.mean(self.backbone.output, axis=2))
 
-    def store(self, cache: Path) -> FeatureStore:
+    def store(self) -> FeatureStore:
         """The cached values of `rows`."""
-        folder = cache / f"features-{self.key}"
+        folder = cache.place("features", self.key)
         return FeatureStore(folder, self.framing, lambda frames: self._extract(frames))
 
     @functools.cached_property

@@ -1,20 +1,18 @@
 """The GLCM distance classifier: a cell takes the class of its nearest training cell by texture."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from leukemia_tf.catalogue.images import decode_image
+from leukemia_tf import work
+from leukemia_tf.catalogue.images import decode_image, jpeg_bytes
 from leukemia_tf.features import stain, texture
 from leukemia_tf.features.drawing import GREEN, write_tag
 from leukemia_tf.methods.contract import Context, Fit, Scores
 from leukemia_tf.methods.measured import MeasuredMethod, stored_arrays
 from leukemia_tf.records.image_set import Images, ImageSet
-from leukemia_tf.reports.page import jpeg_bytes
 
 # SciPy's name for each value of --distance.
 METRICS = {
@@ -46,7 +44,7 @@ class GlcmNeighbour(MeasuredMethod):
         self.low = values.min(axis=0)
         self.span = np.where(np.ptp(values, axis=0) > 0, np.ptp(values, axis=0), 1)
         self.cells, self.targets = (values - self.low) / self.span, usable.targets
-        self._thumbnails = lambda: usable.measured(f"thumbnails-{_THUMBNAIL_SIDE}", _thumbnail)
+        self._thumbnails = lambda: usable.measured(("thumbnails", _THUMBNAIL_SIDE), _thumbnail)
         return Fit(details={"unsegmented": len(train) - len(usable)})
 
     def predict(self, images: Images) -> Scores:
@@ -59,8 +57,7 @@ class GlcmNeighbour(MeasuredMethod):
             )
 
         blocks = np.array_split(scaled, 1 + len(scaled) * len(self.cells) // _BLOCK)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            distances = np.concatenate(list(pool.map(nearest, blocks)))
+        distances = np.concatenate(list(work.in_threads(nearest, blocks)))
         return Scores(graded(distances), scaled.astype(np.float32), problems)
 
     def _scaled(self, images: Images) -> tuple[np.ndarray, np.ndarray]:

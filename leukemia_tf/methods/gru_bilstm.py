@@ -10,15 +10,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-import leukemia_tf
+from leukemia_tf import cache
 from leukemia_tf.errors import UserError
 from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Context, Fit, Scores
-from leukemia_tf.methods.frozen_backbone import FrozenBackbone, digest
+from leukemia_tf.methods.frozen_backbone import FrozenBackbone
 from leukemia_tf.methods.network import Network
 from leukemia_tf.methods.svm import MOST_IMAGES, even_sample, fit_svm
 from leukemia_tf.methods.training import fit_network
-from leukemia_tf.methods.weights import load_weights
+from leukemia_tf.methods.weights import load_weights, save_weights
 from leukemia_tf.models.recurrent import recurrent_classifier
 from leukemia_tf.models.svm import RbfSvm
 from leukemia_tf.records.image_set import Images, ImageSet
@@ -58,7 +58,7 @@ class GruBiLstm(Network):
             return self.build()
 
     def fit(self, train: ImageSet, validation: ImageSet, context: Context) -> Fit:
-        self.frozen = FrozenBackbone.fetch(self.recipe, self.framing, train.cache)
+        self.frozen = FrozenBackbone.fetch(self.recipe, self.framing)
         self.head, result = self._fit_recurrent(train, validation, context)
         if self.recipe.head == "softmax":
             return result
@@ -75,22 +75,21 @@ class GruBiLstm(Network):
         self, train: ImageSet, validation: ImageSet, context: Context
     ) -> tuple[keras.Model, Fit]:
         """Trains with the softmax head. The SVM needs the same training, so it is cached."""
-        store = self.frozen.store(train.cache)
+        store = self.frozen.store()
         feeds = store.feed(train), store.feed(validation)
         shape = store.tiles(validation).element_spec.shape[1:]
 
         def build() -> keras.Model:
             return recurrent_classifier(tuple(shape), self.recipe.sequence, len(self.classes))
 
-        key = digest(
-            leukemia_tf.__version__,
+        cached = cache.place(
+            "recurrent",
             self.frozen.key,
             dataclasses.replace(self.recipe, name="", head="softmax"),
             hardware.training_precision(self.recipe.precision, self.gains_on_cpu),
             (self.classes, context.seed, context.strategy),
             [(part.keys.tolist(), part.targets.tolist()) for part in (train, validation)],
-        )
-        cached = train.cache / f"recurrent-{key}.npz"
+        ).with_suffix(".npz")
         # A worker that skipped the training would leave the others waiting.
         if cached.exists() and context.strategy != "multi_worker":
             with hardware.precision("float32"), np.load(cached) as stored:
@@ -119,14 +118,14 @@ class GruBiLstm(Network):
         return _scorer(self.head)
 
     def _score(self, score: Callable, images: ImageSet) -> tuple[np.ndarray, np.ndarray]:
-        batches = self.frozen.store(images.cache).tiles(images).ragged_batch(256)
+        batches = self.frozen.store().tiles(images).ragged_batch(256)
         parts = [score(tiles.values, tiles.value_rowids()) for tiles in batches.prefetch(2)]
         logits, embedding = map(np.concatenate, zip(*parts, strict=True))
         return logits, embedding
 
     def save(self, folder: Path) -> None:
         self.frozen.save(folder)
-        self.head.save_weights(folder / _HEAD)
+        save_weights(self.head, folder / _HEAD)
         sizes = {"features": self.head.input_shape[1:], "support_vectors": self.support_vectors}
         write_json(sizes, folder / _SIZES)
 

@@ -26,7 +26,7 @@ class MeasuredMethod(Method):
         """The features, and for each image the reason why it has none, or ""."""
         segmenter = self.recipe.segmenter
         rows = images.measured(
-            f"cells-{measurement.VERSION}-{segmenter}",
+            ("measurements", segmenter),
             functools.partial(measurement.packed_row, segmenter=segmenter),
         )
         return measurement.unpack(rows, self.feature_names)

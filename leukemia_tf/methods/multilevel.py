@@ -5,13 +5,14 @@ from pathlib import Path
 
 import keras
 
+from leukemia_tf import cache
 from leukemia_tf.methods import hardware
 from leukemia_tf.methods.combination import Combination
 from leukemia_tf.methods.contract import Context, Fit
 from leukemia_tf.methods.feature_store import FeatureStore, extractor
 from leukemia_tf.methods.training import fit_network
 from leukemia_tf.methods.transfer import Transfer
-from leukemia_tf.methods.weights import load_weights
+from leukemia_tf.methods.weights import load_weights, save_weights
 from leukemia_tf.models.combinations import joined_features, multilevel_classifier, multilevel_head
 from leukemia_tf.records.image_set import ImageSet
 
@@ -40,7 +41,9 @@ class Multilevel(Combination):
             self.network = self.build()
         joined = extractor(keras.Model(self.features.input, self.features.output["joined"]))
         # No other fold has these branches, so their features are not worth keeping.
-        with tempfile.TemporaryDirectory(prefix="multilevel-", dir=train.cache) as folder:
+        with tempfile.TemporaryDirectory(
+            prefix="multilevel-", dir=cache.place("features").parent
+        ) as folder:
             store = FeatureStore(Path(folder), self.framing, joined)
             feeds = store.feed(train), store.feed(validation)
             head, result = self.trained(
@@ -54,7 +57,7 @@ class Multilevel(Combination):
 
     def save(self, folder: Path) -> None:
         super().save(folder)
-        self.head.save_weights(folder / _HEAD)
+        save_weights(self.head, folder / _HEAD)
 
     def load(self, folder: Path) -> None:
         super().load(folder)

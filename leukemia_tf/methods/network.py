@@ -8,14 +8,14 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Context, Fit, Method, Scores
 from leukemia_tf.methods.grad_cam import grad_cam
 from leukemia_tf.methods.training import fit_network
-from leukemia_tf.methods.weights import load_weights
+from leukemia_tf.methods.weights import load_weights, save_weights
 from leukemia_tf.models.views import with_views
 from leukemia_tf.records.feed import image_feed
-from leukemia_tf.records.framing import Framing
 from leukemia_tf.records.image_set import Images, ImageSet
 from leukemia_tf.serving.graph import ServingModel
 
@@ -97,7 +97,7 @@ class Network(Method):
         return Scores(logits, embedding, np.full(len(images), "", dtype=object))
 
     def save(self, folder: Path) -> None:
-        self.network.save_weights(folder / WEIGHTS)
+        save_weights(self.network, folder / WEIGHTS)
 
     def load(self, folder: Path) -> None:
         with hardware.precision("float32"):

@@ -10,16 +10,16 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
+from leukemia_tf import work
 from leukemia_tf.errors import UserError
 from leukemia_tf.methods.adam import FusedAdam
 from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.hardware import is_chief
 from leukemia_tf.methods.kernels import quick_layers
 from leukemia_tf.records.feed import Feed, class_weights, epoch_rows, labelled
+from leukemia_tf.runs.ownership import writing
 from leukemia_tf.runs.recipe import Recipe
-from leukemia_tf.storage import atomic
 
 CHECKPOINT = "checkpoint.npz"
 # A checkpoint can be hundreds of megabytes, so short epochs do not each write one.
@@ -71,8 +71,8 @@ def fit_network(
     chief = is_chief(strategy)
     logs = str(context.folder / "logs")
     log = tf.summary.create_file_writer(logs) if chief else tf.summary.create_noop_writer()
-    bar = tqdm(
-        desc=f"Fold {context.fold}",
+    bar = work.progress(
+        f"Fold {context.fold}",
         total=recipe.epochs * steps,
         initial=len(progress.history) * steps,
         unit="step",
@@ -109,6 +109,9 @@ def fit_network(
             for name, value in row.items():
                 tf.summary.scalar(name, value, step=epoch + 1)
             bar.set_postfix(epoch=epoch + 1, val_accuracy=f"{row['val_accuracy']:.3f}")
+            if bar.disable and chief:
+                shown = ", ".join(f"{name} {value:.3f}" for name, value in row.items())
+                print(f"Fold {context.fold}, epoch {epoch + 1}: {shown}", flush=True)
             lowest = min((past["val_loss"] for past in progress.history), default=math.inf)
             if recipe.schedule == "constant" and row["val_loss"] < lowest:
                 progress.best = network.get_weights()
@@ -216,7 +219,7 @@ def _save(
         for part, values in parts.items()
         for index, value in enumerate(values)
     }
-    with atomic(path) as draft:
+    with writing(path) as draft:
         np.savez(draft, allow_pickle=False, history=json.dumps(progress.history), **arrays)
 
 

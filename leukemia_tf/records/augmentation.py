@@ -12,7 +12,7 @@ from typing import Any
 import keras_cv
 import tensorflow as tf
 
-from leukemia_tf.records.optics import STANDARD_NUCLEUS, WHITE, to_density, to_pixels
+from leukemia_tf.framing.optics import STANDARD_NUCLEUS, WHITE, to_density, to_pixels
 from leukemia_tf.runs.recipe import WARPS
 
 Draws = dict[str, tf.Tensor]
@@ -20,7 +20,7 @@ Draws = dict[str, tf.Tensor]
 _UNSHIFTED_SHARE = 0.25
 
 
-class _Dice:
+class _StatelessRng:
     """Independent stateless draws, one row an image."""
 
     def __init__(self, seed: tf.Tensor, count: tf.Tensor) -> None:
@@ -47,18 +47,18 @@ class SeededAugmentation(keras_cv.layers.VectorizedBaseImageAugmentationLayer):
         # Colour arithmetic overflows in float16, so the global precision must not reach here.
         super().__init__(dtype="float32")
 
-    def draw(self, dice: _Dice, size: int) -> Draws:
+    def draw(self, rng: _StatelessRng, size: int) -> Draws:
         return {}
 
     def seeded(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        draws = self.draw(_Dice(seed, tf.shape(images)[0]), images.shape[1])
+        draws = self.draw(_StatelessRng(seed, tf.shape(images)[0]), images.shape[1])
         return tf.ensure_shape(self.augment_images(images, draws), images.shape)
 
     def get_random_transformation_batch(
         self, batch_size: tf.Tensor, images: tf.Tensor, **_: Any
     ) -> Draws:
         seed = tf.random.uniform([2], maxval=2**31, dtype=tf.int64)
-        return self.draw(_Dice(seed, batch_size), images.shape[1])
+        return self.draw(_StatelessRng(seed, batch_size), images.shape[1])
 
     def augment_labels(self, labels: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
         return labels
@@ -76,17 +76,17 @@ class ComposedWarp(SeededAugmentation):
         super().__init__()
         self.transforms = frozenset(transforms)
 
-    def draw(self, dice: _Dice, size: int) -> Draws:
+    def draw(self, rng: _StatelessRng, size: int) -> Draws:
         def amount(name: str, paper: float, pose: float) -> float:
             return max(paper * (name in self.transforms), pose * ("pose" in self.transforms))
 
         def spread(limit: float, *shape: int) -> tf.Tensor:
-            return dice.uniform(-1, 1, *shape) * limit
+            return rng.uniform(-1, 1, *shape) * limit
 
         angle = spread(amount("rotation", math.radians(40), math.pi))
         shear = tf.tan(spread(amount("shear", math.radians(20), math.radians(6))))
         zoom = 1 + spread(amount("zoom", 0.2, 0.2), 1, 1)
-        mirror = 1 - 2 * dice.chance(amount("flip", 0.5, 0.5), 1, 2)
+        mirror = 1 - 2 * rng.chance(amount("flip", 0.5, 0.5), 1, 2)
         shift = spread(amount("translation", 0.2, 0.08) * size, 2)
 
         cos, sin = tf.cos(angle), tf.sin(angle)
@@ -135,19 +135,19 @@ def warp(images: tf.Tensor, affine: tf.Tensor) -> tf.Tensor:
 class StainJitter(SeededAugmentation):
     """Another lab's dyes and camera: mixes the optical densities and bends their tone curve."""
 
-    def draw(self, dice: _Dice, size: int) -> Draws:
-        strength = dice.uniform(0, 1, 1, 1)
+    def draw(self, rng: _StatelessRng, size: int) -> Draws:
+        strength = rng.uniform(0, 1, 1, 1)
         # How far other hues lie from the nucleus's own, which framing has already fixed.
-        saturation = tf.exp(dice.uniform(-1.0, 1.2, 1, 1) * strength)
+        saturation = tf.exp(rng.uniform(-1.0, 1.2, 1, 1) * strength)
         nuclear = tf.constant([[0.0], [1.0], [0.0]]) * STANDARD_NUCLEUS / STANDARD_NUCLEUS[1]
         mixing = saturation * tf.eye(3) + (1 - saturation) * nuclear
-        mixing += dice.normal(0.16, 3, 3) * strength
+        mixing += rng.normal(0.16, 3, 3) * strength
         return {
-            "mixing": mixing * tf.exp(dice.normal(0.2, 1, 1) * strength),
+            "mixing": mixing * tf.exp(rng.normal(0.2, 1, 1) * strength),
             # How dark cytoplasm is beside the nucleus differs most of all, and so does its hue.
-            "contrast": tf.exp(dice.uniform(-0.7, 1.0, 1, 1) * tf.sqrt(strength)),
-            "hue": dice.normal(0.4, 1, 3) * strength,
-            "tint": dice.normal(0.05, 1, 3) * strength,
+            "contrast": tf.exp(rng.uniform(-0.7, 1.0, 1, 1) * tf.sqrt(strength)),
+            "hue": rng.normal(0.4, 1, 3) * strength,
+            "tint": rng.normal(0.05, 1, 3) * strength,
         }
 
     def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
@@ -168,11 +168,11 @@ class SmearJitter(SeededAugmentation):
     crop closer or dissolve them.
     """
 
-    def draw(self, dice: _Dice, size: int) -> Draws:
+    def draw(self, rng: _StatelessRng, size: int) -> Draws:
         return {
-            "reach": dice.uniform(0.33, 0.5, 1, 1, 1),
-            "fade": dice.chance(0.6, 1, 1, 1),
-            "swap": dice.chance(0.5, 1, 1, 1),
+            "reach": rng.uniform(0.33, 0.5, 1, 1, 1),
+            "fade": rng.chance(0.6, 1, 1, 1),
+            "swap": rng.chance(0.5, 1, 1, 1),
         }
 
     def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
@@ -187,14 +187,14 @@ class SmearJitter(SeededAugmentation):
 class OpticsJitter(SeededAugmentation):
     """Another microscope: less resolution, a camera that sharpens edges into halos, and noise."""
 
-    def draw(self, dice: _Dice, size: int) -> Draws:
-        blur = 0.05 + dice.chance(0.6, 1, 1) * dice.uniform(0, 0.024 * size, 1, 1)
+    def draw(self, rng: _StatelessRng, size: int) -> Draws:
+        blur = 0.05 + rng.chance(0.6, 1, 1) * rng.uniform(0, 0.024 * size, 1, 1)
         # Noise goes in before the filter, so a coarse camera gets mottling that is no granule.
-        level = dice.uniform(0, 4.5, 1, 1, 1) ** 2 * (1 + 3 * blur[..., None])
+        level = rng.uniform(0, 4.5, 1, 1, 1) ** 2 * (1 + 3 * blur[..., None])
         return {
             "blur": blur,
-            "sharpen": dice.chance(0.4, 1, 1) * dice.uniform(0, 2, 1, 1),
-            "noise": dice.uniform(-1, 1, size, size, 3) * level,
+            "sharpen": rng.chance(0.4, 1, 1) * rng.uniform(0, 2, 1, 1),
+            "noise": rng.uniform(-1, 1, size, size, 3) * level,
         }
 
     def augment_images(self, images: tf.Tensor, transformations: Draws, **_: Any) -> tf.Tensor:
@@ -233,7 +233,7 @@ def augmenter(names: Collection[str]) -> Callable[[tf.Tensor, tf.Tensor], tf.Ten
         shifted = frames
         for layer in layers:
             shifted = layer.seeded(shifted, next(seeds))
-        spared = _Dice(next(seeds), tf.shape(frames)[0]).chance(_UNSHIFTED_SHARE, 1, 1, 1)
+        spared = _StatelessRng(next(seeds), tf.shape(frames)[0]).chance(_UNSHIFTED_SHARE, 1, 1, 1)
         return shifted + spared * (frames - shifted)
 
     return augment

@@ -19,22 +19,21 @@ import filelock
 import tensorflow_datasets as tfds
 
 from leukemia_tf import storage
+from leukemia_tf.cache import content_hash
 from leukemia_tf.catalogue.catalogue import Catalogue, load_catalogue
 from leukemia_tf.catalogue.readers import DATASETS, EmptyConfig, parse_dataset
 from leukemia_tf.catalogue.spec import DataSpec
-from leukemia_tf.catalogue.survey import content_hash
 from leukemia_tf.errors import UserError
 from leukemia_tf.records import shards
 
 _MANIFEST = "shards.json"
-_DATA_FLAGS = ("labels", "patient_pattern", "skip_bad", "bit_depth")
+_DATA_FLAGS = [field.name for field in dataclasses.fields(DataSpec)][2:]
 
 
 class CatalogueBuilder(tfds.core.dataset_builder.FileReaderBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Builds the data set `name` from the files in TFDS's manual directory.
 
-    Besides TFDS's own arguments it takes the data flags `labels`, `patient_pattern`, `skip_bad`
-    and `bit_depth`.
+    Besides TFDS's own arguments it takes the data flags, such as `labels` and `patient_pattern`.
     """
 
     VERSION = tfds.core.Version("1.0.0")

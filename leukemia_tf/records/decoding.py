@@ -17,8 +17,15 @@ def decode(data: tf.Tensor) -> tf.Tensor:
         pixels = tf.io.decode_jpeg(data, channels=3, dct_method="INTEGER_ACCURATE")
         return _upright(pixels, _orientation(data))
 
-    def lossless() -> tf.Tensor:
+    def png() -> tf.Tensor:
+        return _on_white(tf.io.decode_png(data, channels=4))
+
+    def opaque() -> tf.Tensor:
         return tf.io.decode_image(data, channels=3, expand_animations=False)
+
+    def lossless() -> tf.Tensor:
+        may_be_clear = (_number(data, 25, 1) >= 4) | _contains(data, b"tRNS")
+        return tf.cond(_has(data, 0, _PNG) & may_be_clear, png, opaque)
 
     return tf.ensure_shape(tf.cond(_has(data, 0, _JPEG), jpeg, lossless), (None, None, 3))
 
@@ -36,6 +43,11 @@ def is_decodable(data: tf.Tensor) -> tf.Tensor:
         ],
         default=lambda: tf.constant(False),
     )
+
+
+def _on_white(rgba: tf.Tensor) -> tf.Tensor:
+    colours, alpha = tf.split(tf.cast(rgba, tf.int32), [3, 1], axis=-1)
+    return tf.cast((colours * alpha + 255 * (255 - alpha) + 127) // 255, tf.uint8)
 
 
 def _slice(data: tf.Tensor, start: tf.Tensor | int, length: tf.Tensor | int) -> tf.Tensor:

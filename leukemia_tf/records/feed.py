@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 import tensorflow as tf
 
-from leukemia_tf.records.framing import Framing
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records.image_set import ImageSet
 
 _MIXUP_CHANCE = 0.5

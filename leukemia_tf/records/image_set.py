@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
-import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
+from leukemia_tf import cache, work
 from leukemia_tf.errors import UserError
-from leukemia_tf.records.cell_framing import shows_cell
+from leukemia_tf.framing.cell import shows_cell
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records.decoding import decode
-from leukemia_tf.records.framing import Framing
 from leukemia_tf.storage import atomic
 
+# The name of a cache, and whatever else decides its content.
+CacheKey = tuple[Any, ...]
 _FIELDS = {name: tf.io.FixedLenFeature([], tf.string) for name in ("hash", "image")}
 
 
@@ -32,8 +33,10 @@ class Images(Protocol):
     def pixels(self) -> list[np.ndarray]:
         """Every image at full size, in memory: for small sets."""
 
-    def measured(self, name: str, function: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
-        """`function` of each image's pixels, on every core. It may be cached under `name`."""
+    def measured(
+        self, key: CacheKey, function: Callable[[np.ndarray], np.ndarray]
+    ) -> list[np.ndarray]:
+        """`function` of each image's pixels, on every core. It may be cached under `key`."""
 
     def framed(self, framing: Framing) -> Iterator[np.ndarray]:
         """Each image's (tiles, size, size, 3) uint8 frames."""
@@ -53,7 +56,7 @@ def _decoding(function: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[tf.Tensor
 class ImageSet:
     """Images in a fixed order. Each array has an entry an image.
 
-    Whatever is derived from an image is kept under `cache`, in a file named by its content. So
+    Whatever is derived from an image is cached, in a file named by its content. So
     folds, epochs and recipes decode it once, an epoch can read in any order, and memory stays flat.
 
     Attributes:
@@ -62,7 +65,6 @@ class ImageSet:
     """
 
     shards: tuple[Path, ...]
-    cache: Path
     keys: np.ndarray
     names: np.ndarray
     targets: np.ndarray
@@ -85,27 +87,27 @@ class ImageSet:
         found = dict(self._read(set(self.keys), _decoding(tf.identity)))
         return [found[key] for key in self.keys]
 
-    def measured(self, name: str, function: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
-        folder = self.cache / name
+    def measured(
+        self, key: CacheKey, function: Callable[[np.ndarray], np.ndarray]
+    ) -> list[np.ndarray]:
+        folder = cache.place(*key)
 
         def store(item: tuple[str, np.ndarray]) -> None:
             with atomic(folder / item[0]) as draft, draft.open("wb") as file:
                 np.save(file, function(item[1]), allow_pickle=False)
 
         images = self._read(self._missing(folder), _decoding(tf.identity), "Measuring")
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            while chunk := list(itertools.islice(images, 32)):
-                list(pool.map(store, chunk))
-        return [np.load(folder / key) for key in self.keys]
+        collections.deque(work.in_threads(store, images), maxlen=0)
+        return [np.load(folder / image) for image in self.keys]
 
-    def mapped(self, name: str, function: Callable[[tf.Tensor], tf.Tensor]) -> tf.data.Dataset:
-        """A graph function of each image's pixels, as flat uint8, in order, cached under `name`."""
-        folder = self.cache / name
+    def mapped(self, key: CacheKey, function: Callable[[tf.Tensor], tf.Tensor]) -> tf.data.Dataset:
+        """A graph function of each image's pixels, as flat uint8, in order, cached under `key`."""
+        folder = cache.place(*key)
         missing = self._missing(folder)
-        for key, value in self._read(missing, _decoding(function), "Preparing"):
-            with atomic(folder / key) as draft:
+        for image, value in self._read(missing, _decoding(function), "Preparing"):
+            with atomic(folder / image) as draft:
                 draft.write_bytes(value.tobytes())
-        files = tf.constant([f"{folder}/{key}" for key in self.keys], tf.string)
+        files = tf.constant([f"{folder}/{image}" for image in self.keys], tf.string)
         return tf.data.Dataset.from_tensor_slices(files).map(
             lambda file: tf.io.decode_raw(tf.io.read_file(file), tf.uint8)
         )
@@ -113,13 +115,13 @@ class ImageSet:
     def tiles(self, framing: Framing) -> tf.data.Dataset:
         """Each image's (tiles, size, size, 3) uint8 frames, in order."""
         shape = (-1, framing.size, framing.size, 3)
-        return self.mapped(framing.key, framing).map(lambda flat: tf.reshape(flat, shape))
+        return self.mapped(("frames", framing), framing).map(lambda flat: tf.reshape(flat, shape))
 
     def framed(self, framing: Framing) -> Iterator[np.ndarray]:
         return self.tiles(framing).prefetch(64).as_numpy_iterator()
 
     def show_cells(self) -> np.ndarray:
-        verdicts = self.mapped("shows-cell-1", shows_cell).batch(4096)
+        verdicts = self.mapped(("shows_cell",), shows_cell).batch(4096)
         return np.concatenate(list(verdicts.as_numpy_iterator()))[:, 0] > 0
 
     def _missing(self, folder: Path) -> set[str]:
@@ -138,11 +140,11 @@ class ImageSet:
             tf.data.TFRecordDataset([str(shard) for shard in self.shards])
             .map(lambda record: tf.io.parse_single_example(record, _FIELDS))
             .filter(lambda example: wanted.lookup(example["hash"]) > 0)
-            .map(lambda e: (e["hash"], convert(e["image"])), num_parallel_calls=os.cpu_count())
+            .map(lambda e: (e["hash"], convert(e["image"])), num_parallel_calls=work.cores())
         )
         left = set(keys)
         damaged = f"The records in {self.shards[0].parent} are damaged; delete that folder"
-        with tqdm(total=len(keys), desc=task, unit="image", delay=2, leave=False) as progress:
+        with work.progress(task, total=len(keys)) as progress:
             try:
                 for key, value in images.as_numpy_iterator():
                     if (text := key.decode()) in left:

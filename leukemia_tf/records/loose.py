@@ -1,16 +1,15 @@
 """Decoded images in memory, which a fitted method reads as it would read records."""
 
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from leukemia_tf.records.cell_framing import shows_cell
-from leukemia_tf.records.framing import Framing
+from leukemia_tf import work
+from leukemia_tf.framing.cell import shows_cell
+from leukemia_tf.framing.frames import Framing
 
 _CHUNK_IMAGES, _CHUNK_BYTES = 256, 2**28
 
@@ -37,7 +36,7 @@ class LooseImages:
     def pixels(self) -> list[np.ndarray]:
         return self._images
 
-    def measured(self, name: str, function: Callable[[np.ndarray], Any]) -> list[Any]:
+    def measured(self, key: object, function: Callable[[np.ndarray], Any]) -> list[Any]:
         return self._each(function)
 
     def framed(self, framing: Framing) -> Iterator[np.ndarray]:
@@ -48,8 +47,7 @@ class LooseImages:
         return np.array([bool(each) for each in self._verdicts or self._each(_traced(shows_cell))])
 
     def _each(self, function: Callable[[np.ndarray], Any]) -> list[Any]:
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(function, self._images))
+        return list(work.in_threads(function, self._images))
 
 
 def in_chunks(images: Iterable[np.ndarray]) -> Iterator[LooseImages]:

@@ -3,11 +3,9 @@
 No image passes through Beam, so memory stays flat and the records keep the catalogue's order.
 """
 
-import concurrent.futures
 import dataclasses
 import json
 import logging
-import os
 import uuid
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from tqdm import tqdm
 
+from leukemia_tf import work
+from leukemia_tf.cache import content_hash
 from leukemia_tf.catalogue.catalogue import Catalogue
 from leukemia_tf.catalogue.images import decode_image, read_bytes
 from leukemia_tf.catalogue.listing import Box
-from leukemia_tf.catalogue.survey import content_hash, crop
+from leukemia_tf.catalogue.survey import crop
 from leukemia_tf.errors import UserError
 from leukemia_tf.records.encoding import graph_bytes, png_bytes
 
@@ -139,18 +138,12 @@ def _write_shard(shard: Shard) -> None:
     draft = Path(f"{shard.path}.{uuid.uuid4().hex}.incomplete")
     done, total = shard.progress
     batches = [examples[at : at + 16] for at in range(0, len(examples), 16)]
-    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-        encoded = pool.map(lambda batch: [_serialize(e, shard.bit_depth) for e in batch], batches)
-        records = tqdm(
-            (record for batch in encoded for record in batch),
-            desc="Writing records",
-            unit="image",
-            initial=done,
-            total=total,
-            leave=False,
-            disable=None,
-        )
-        adapter.write_examples(draft, enumerate(records))
+    encoded = work.in_threads(
+        lambda batch: [_serialize(e, shard.bit_depth) for e in batch], batches
+    )
+    records = (record for batch in encoded for record in batch)
+    shown = work.progress("Writing records", records, initial=done, total=total)
+    adapter.write_examples(draft, enumerate(shown))
     draft.replace(shard.path)
 
 

@@ -34,18 +34,25 @@ WHAT_INTERVALS_OMIT = (
     "chosen on these scores will do a little worse on new data."
 )
 
-WRITTEN = ("comparison.csv", "report.html")
-
 
 def write_comparison(run_paths: Sequence[Path | str], out: Path) -> Path:
     """Compares each run with the first, on identical folds, and returns the report's path."""
     out = Path(out)
     runs = _named([Run.open(path) for path in run_paths])
-    (base, reference), *others = runs.items()
+    (_, reference), *others = runs.items()
     gaps = {name: paired_differences(run, reference) for name, run in others}
-    output.claim(out, "compare", WRITTEN)
+    with output.claim(out, "compare", "", *run_paths) as owner:
+        owner.clear()
+        return _write(runs, gaps, out)
+
+
+def _write(runs: dict[str, Run], gaps: dict[str, Differences], out: Path) -> Path:
+    base, reference = next(iter(runs.items()))
     metrics = {name: run.metrics() for name, run in runs.items()}
-    table = [comparison_row(run, reference, gaps.get(name, {})) for name, run in runs.items()]
+    table = [
+        {"run": name, "reference": base} | comparison_row(run, gaps.get(name, {}))
+        for name, run in runs.items()
+    ]
     write_csv(pd.DataFrame(table), out / "comparison.csv")
 
     exhibits = Exhibits(out)
@@ -98,7 +105,7 @@ def write_comparison(run_paths: Sequence[Path | str], out: Path) -> Path:
         notes=[WHAT_INTERVALS_OMIT, *published_notes(list(runs.values()))],
         numbered=True,
         links={},
-        steps=next_steps(runs[best], subject=best),
+        steps=next_steps(runs[best], out, subject=best),
     )
 
 

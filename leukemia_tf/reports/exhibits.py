@@ -12,8 +12,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from leukemia_tf.reports.page import embedded
+from leukemia_tf.runs.ownership import writing
 from leukemia_tf.runs.tables import write_csv
-from leukemia_tf.storage import atomic
 
 NAMES = {
     "balanced_accuracy": "Balanced accuracy",
@@ -131,7 +131,7 @@ class Exhibits:
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
             draw(*values).savefig(svg, format="svg", metadata={"Date": None})
         file = f"figures/{name}.svg"
-        with atomic(self._folder / file) as draft:
+        with writing(self._folder / file) as draft:
             draft.write_bytes(svg.getvalue())
         return {"file": file, "caption": caption, "src": embedded(svg.getvalue(), "image/svg+xml")}
 

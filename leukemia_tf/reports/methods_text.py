@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from leukemia_tf.evaluation.resampling import DRAWS
-from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.folder import Run, shown_path
 
 _MODELS = {
     "3snet": "3SNet (Yadav et al. 2023) on the {channels} images at {image_size} px",
@@ -46,7 +46,8 @@ def methods_paragraph(run: Run, images: pd.DataFrame, trained_by_epoch: bool) ->
     if run.served:
         return f"{_data(run, images)} The answers came from TF Serving at {run.info['run']}."
     flags: dict[str, Any] = {
-        k: ", ".join(v) if isinstance(v, list) else v for k, v in run.flags.items()
+        name: run.flag_text(name).replace(",", ", ") if isinstance(value, list | str) else value
+        for name, value in run.flags.items()
     }
     starts = {"none": "random weights", "imagenet": "its pretrained weights"}
     flags["start"] = starts.get(flags["weights"], f"the weights in {flags['weights']}")
@@ -60,7 +61,9 @@ def methods_paragraph(run: Run, images: pd.DataFrame, trained_by_epoch: bool) ->
             sentences.append(f"It was adapted from the model of {flags['init_from']}.")
         sentences += [_training(flags)] * trained_by_epoch + [_split(flags)]
     else:
-        sentences.append(f"It was trained in {run.info['run']}, and was not changed here.")
+        sentences.append(
+            f"It was trained in {shown_path(run.info['run'])}, and was not changed here."
+        )
     if run.scored:
         sentences.append(
             f"Intervals are 95%, from {DRAWS:,} Bayesian bootstrap draws over split groups, each "
@@ -84,7 +87,7 @@ def _data(run: Run, images: pd.DataFrame) -> str:
         else ", not all of whose patients are known"
     )
     left_out = len(run.info["left_out"])
-    dropped = f" {left_out:,} more were left out." if left_out else ""
+    dropped = f" {left_out:,} more files were left out." if left_out else ""
     return f"The data were {len(images):,} {kind} ({classes}){whose}.{dropped}"
 
 

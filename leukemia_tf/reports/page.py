@@ -1,16 +1,15 @@
 """One HTML file that opens offline: escaped text, inline pictures, no script."""
 
 import base64
-import io
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
-from PIL import Image
 
 from leukemia_tf import __version__
-from leukemia_tf.storage import atomic
+from leukemia_tf.catalogue.images import jpeg_bytes
+from leukemia_tf.runs.ownership import writing
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("leukemia_tf.reports"),
@@ -24,18 +23,9 @@ _TEMPLATES = jinja2.Environment(
 def write_page(template_name: str, path: Path, /, **values: Any) -> Path:
     """Renders a file of templates/, which extends base.html, to `path`."""
     page = _TEMPLATES.get_template(template_name).render(version=__version__, **values)
-    with atomic(path) as draft:
+    with writing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
     return path
-
-
-def jpeg_bytes(pixels: np.ndarray, longest_side: int) -> bytes:
-    """uint8 RGB as a JPEG, shrunk to `longest_side` if it is larger."""
-    picture = Image.fromarray(pixels)
-    picture.thumbnail((longest_side, longest_side))
-    buffer = io.BytesIO()
-    picture.save(buffer, "JPEG", quality=88)
-    return buffer.getvalue()
 
 
 def data_uri(pixels: np.ndarray, longest_side: int = 320) -> str:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from leukemia_tf.catalogue.images import jpeg_bytes
 from leukemia_tf.errors import UserError
-from leukemia_tf.reports.page import embedded, jpeg_bytes
+from leukemia_tf.reports.page import embedded
 from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.ownership import writing
 from leukemia_tf.runs.tables import write_json
-from leukemia_tf.storage import atomic
 
 LONGEST_SIDE = {
     "errors": 1280,
@@ -32,7 +33,7 @@ def write_pictures(
     index = []
     for number, (section, pixels, caption) in enumerate(pictures):
         file = f"pictures/{number}.jpg"
-        with atomic(folder / file) as draft:
+        with writing(folder / file) as draft:
             draft.write_bytes(jpeg_bytes(pixels, LONGEST_SIDE[section]))
         legend = explanation if section in ("errors", "explanations") else ""
         index.append({"section": section, "file": file, "caption": caption, "legend": legend})

@@ -13,7 +13,8 @@ from leukemia_tf.reports.next_steps import next_steps
 from leukemia_tf.reports.page import write_page
 from leukemia_tf.reports.pictures import read_pictures
 from leukemia_tf.reports.stages import stage_table
-from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs import ownership
+from leukemia_tf.runs.folder import Run, shown_path
 from leukemia_tf.runs.tables import read_csv
 
 _TITLES = {"train": "Training report", "evaluate": "Outside evaluation", "predict": "Predictions"}
@@ -22,6 +23,9 @@ _TITLES = {"train": "Training report", "evaluate": "Outside evaluation", "predic
 def write_report(folder: Path) -> Path:
     """Writes report.html, with its tables in tables/ and its figures in figures/."""
     run = Run.open(folder)
+    if not ownership.is_claimed(run.path):
+        with ownership.claim(run.path, run.kind):
+            return write_report(folder)
     exhibits = Exhibits(run.path)
     images = run.splits() if run.kind == "train" else run.predictions()
     fits = {name: run.optional(f"folds/{name}/fit.json") or {} for name in run.folds}
@@ -63,7 +67,8 @@ def write_report(folder: Path) -> Path:
         sections={name: list(filter(None, shown)) for name, shown in sections.items()},
         pictures=read_pictures(run),
         methods=methods_paragraph(run, images, bool(histories)),
-        steps=next_steps(run),
+        steps=next_steps(run, run.path),
+        images_name=shown_path(run.flags.get("images", "")),
     )
 
 

@@ -50,7 +50,7 @@ def write_study(entries: Sequence[Entry], out: Path, form: str, notes: Sequence[
     for number, title in enumerate(dict.fromkeys(entry.title for entry in entries), 1):
         table = _Table([e for e in entries if e.title == title], form, exhibits, f"table_{number}")
         sections[title] = table.exhibits()
-        rows += table.csv_rows()
+        rows += table.csv_rows(out)
     write_csv(pd.DataFrame(rows), out / "comparison.csv")
     runs = {r.path.relative_to(out).as_posix(): r for entry in entries for r in entry.runs}
     pages = {f"{e.title}: {e.name}": e.runs[0].path / "report.html" for e in entries}
@@ -79,7 +79,7 @@ def write_study(entries: Sequence[Entry], out: Path, form: str, notes: Sequence[
             *comparison_report.published_notes([entry.runs[0] for entry in entries]),
         ],
         links={n: quote(p.relative_to(out).as_posix()) for n, p in pages.items() if p.exists()},
-        steps=next_steps(leader.runs[0], subject=leader.name),
+        steps=next_steps(leader.runs[0], out, subject=leader.name),
     )
 
 
@@ -130,15 +130,16 @@ class _Table:
             ),
         ]
 
-    def csv_rows(self) -> list[dict[str, Any]]:
+    def csv_rows(self, out: Path) -> list[dict[str, Any]]:
         rows = []
         for row, entry in enumerate(self._entries):
             base, gaps = self._paired.get(row, (None, {}))
-            reference = None if base is None else self._entries[base].runs[0]
+            reference = "" if base is None else self._entries[base].runs[0].path.relative_to(out)
             for run in entry.runs:
                 seeds = {flag: run.flags[flag] for flag in ("seed", "split_seed")}
                 described = {"table": entry.title, "settings": entry.name, **seeds}
-                rows.append(described | comparison.comparison_row(run, reference, gaps))
+                described |= {"run": str(run.path.relative_to(out)), "reference": str(reference)}
+                rows.append(described | comparison.comparison_row(run, gaps))
         return rows
 
     def _summary(self, repeats: list[dict[str, Any]]) -> dict[str, Any]:

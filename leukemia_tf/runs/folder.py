@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ from leukemia_tf.errors import UserError
 from leukemia_tf.runs.tables import read_csv, read_json
 from leukemia_tf.storage import COMPLETE
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KINDS = ("train", "evaluate", "predict")
 _FOLD_NAME = re.compile(r"[0-9]{1,6}|final")
 
@@ -76,9 +76,9 @@ class Run:
         return self.fold_dir(self.folds[-1])
 
     def flag_text(self, name: str) -> str:
-        """A flag's value as a command line would give it."""
+        """A flag's value as a command line would give it, but for the folders above a path."""
         value = self.flags.get(name, "")
-        return ",".join(value) if isinstance(value, list) else str(value)
+        return ",".join(map(shown_path, value if isinstance(value, list) else [str(value)]))
 
     def fold_dir(self, name: str) -> Path:
         if name not in self.folds:
@@ -108,6 +108,12 @@ class Run:
         if missing := [column for column in columns if column not in table]:
             raise UserError(f"{self.path / name} lacks the columns {', '.join(missing)}.")
         return table
+
+
+def shown_path(text: str) -> str:
+    """An absolute path by its last name. Reports travel, and folders name people and machines."""
+    is_absolute = text.startswith(("/", "~")) or PureWindowsPath(text).is_absolute()
+    return PureWindowsPath(text).name if is_absolute else text
 
 
 def _check_info(info: Any, file: Path) -> None:

@@ -1,21 +1,21 @@
-"""Takes an `--out` folder for one process, without ever overwriting somebody's results."""
+"""Starts a run in its `--out` folder, unless the folder holds the results of another."""
 
 import contextlib
 import importlib.metadata
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from leukemia_tf import __version__
 from leukemia_tf.errors import UserError
+from leukemia_tf.runs import ownership
 from leukemia_tf.runs.folder import FORMAT_VERSION, Run
+from leukemia_tf.runs.ownership import Owner
 from leukemia_tf.runs.tables import write_json
 from leukemia_tf.storage import COMPLETE
 
 Info = dict[str, Any]
+
 _PACKAGES = (
     "tensorflow",
     "keras",
@@ -25,77 +25,63 @@ _PACKAGES = (
     "scikit-learn",
     "scikit-image",
 )
-# What the tools write. Other files in the folder are the user's, and are left alone.
-_OURS = (
-    COMPLETE, "audit.json", "counts.csv", "figures", "folds", "metrics.json", "pictures",
-    "pictures.json", "predictions.csv", "report.html", "saved_model", "splits.csv", "tables",
-)  # fmt: skip
 
 
 @contextlib.contextmanager
-def locked(out: Path, images: str = "") -> Iterator[None]:
-    """Holds `out` against other processes. The lock ends with the process, however it dies."""
+def claim(out: Path, tool: str, images: str | Path = "", *inputs: str | Path) -> Iterator[Owner]:
+    """`ownership.claim`, after the refusals that have a plainer cause than a file in the way."""
     if images and Path(images).resolve() in (out.resolve(), *out.resolve().parents):
         raise UserError(
             f"--out={out} lies inside --images={images}, where its pictures would be read as "
             "data. Choose a folder outside it."
         )
-    if out.exists() and not out.is_dir():
-        raise UserError(f"--out={out} is a file; name a folder.")
-    out.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(out / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise UserError(f"{out}: another process is writing to this folder.") from None
-    try:
-        # What a killed process left half written.
-        for place in ("", "saved_model/", "folds/*/"):
-            for draft in list(out.glob(f"{place}.draft-*")):
-                _remove(draft)
-        yield
-    finally:
-        lock.release()
+    with ownership.claim(out, tool, [images, *inputs]) as owner:
+        earlier = Run.open(out).kind if (out / "run.json").exists() else tool
+        if earlier != tool:
+            raise UserError(f"{out} holds the output of `{earlier}`. Choose another --out.")
+        # A finished training writes nothing more, so its report may have been edited.
+        if not (tool == "train" and is_finished(out)):
+            owner.refuse_foreign_files()
+        yield owner
 
 
-def claim(out: Path, tool: str, names: tuple[str, ...]) -> None:
-    """For tools that write no run: they may replace `names` in `out` only if they wrote them."""
-    if (out / "run.json").exists():
-        raise UserError(f"--out={out} is a run, whose report would be lost. Name a new folder.")
-    if out.is_file():
-        raise UserError(f"--out={out} is a file. Name a folder.")
-    mark, taken = out / f".{tool}", [name for name in names if (out / name).exists()]
-    if taken and not mark.exists():
-        raise UserError(f"{out} already holds {', '.join(taken)}. Choose another --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    mark.touch()
+def is_finished(out: Path, light: bool = False) -> bool:
+    return (out / COMPLETE).exists() and (light or (out / "report.html").exists())
 
 
-def start(out: Path, info: Info, identity: Callable[[Info], Info]) -> None:
-    """Writes run.json into a locked folder, unless the folder holds other work.
+def holds_results(out: Path) -> bool:
+    patterns = (COMPLETE, "folds/*/model", "folds/*/checkpoint.npz")
+    return (out / "run.json").exists() and any(any(out.glob(pattern)) for pattern in patterns)
+
+
+def start(owner: Owner, info: Info, identity: Callable[[Info], Info]) -> None:
+    """Writes run.json, unless the folder holds other work.
 
     Two runs are the same if `identity` of their run.json is. A training then keeps what it has
     finished, and `predict` and `evaluate` begin again. An attempt that achieved nothing is
     replaced, so that a mistyped flag does not use up the folder.
     """
-    _check(out, info, identity)
-    if info["kind"] == "train" and _holds_results(out):
+    _refuse_another(owner.out, info, identity)
+    if info["kind"] == "train" and holds_results(owner.out):
         return
-    for name in _OURS:
-        _remove(out / name)
+    owner.clear()
     packages = {name: importlib.metadata.version(name) for name in _PACKAGES}
     stamp = {"format_version": FORMAT_VERSION, "packages": {"leukemia_tf": __version__} | packages}
-    write_json(stamp | info, out / "run.json")
+    write_json(stamp | info, owner.out / "run.json")
 
 
-def start_derived(out: Path, run: Run | None, kind: str, flags: Info, **info: Any) -> None:
+def finish(folder: Path) -> None:
+    ownership.write_bytes(folder / COMPLETE, b"")
+
+
+def start_derived(owner: Owner, run: Run | None, flags: Info, **info: Any) -> None:
     """`start` for the output of `predict` or `evaluate`. `run` is None for a served model."""
-    start(out, _derived(run, kind, flags) | info, _derived_identity)
+    start(owner, _derived(run, owner.tool, flags) | info, _derived_identity)
 
 
-def check_derived(out: Path, run: Run | None, kind: str, flags: Info) -> None:
+def check_derived(owner: Owner, run: Run | None, flags: Info) -> None:
     """Refuses, before any work, what `start_derived` would refuse after it."""
-    _check(out, _derived(run, kind, flags), _derived_identity)
+    _refuse_another(owner.out, _derived(run, owner.tool, flags), _derived_identity)
 
 
 def _derived(run: Run | None, kind: str, flags: Info) -> Info:
@@ -118,17 +104,10 @@ def _derived_identity(info: Info) -> Info:
     return {"--run": info["run"]} | {f"--{name}": info["flags"].get(name) for name in names}
 
 
-def _check(out: Path, info: Info, identity: Callable[[Info], Info]) -> None:
-    if not (out / "run.json").exists():
-        if clashes := [name for name in _OURS if (out / name).exists()]:
-            raise UserError(f"{out} already holds {', '.join(clashes)}. Choose another --out.")
+def _refuse_another(out: Path, info: Info, identity: Callable[[Info], Info]) -> None:
+    if not holds_results(out):
         return
-    old = Run.open(out).info
-    if not _holds_results(out):
-        return
-    if old["kind"] != info["kind"]:
-        raise UserError(f"{out} holds the output of `{old['kind']}`. Choose another --out.")
-    before, now = identity(old), identity(info)
+    before, now = identity(Run.open(out).info), identity(info)
     changed = [
         f"{k}: {before[k]} there, {now[k]} now" for k in now if before.get(k, now[k]) != now[k]
     ]
@@ -136,15 +115,3 @@ def _check(out: Path, info: Info, identity: Callable[[Info], Info]) -> None:
         raise UserError(
             f"{out} holds a different run ({'; '.join(changed)}). Choose another --out."
         )
-
-
-def _holds_results(out: Path) -> bool:
-    patterns = (COMPLETE, "folds/*/model", "folds/*/checkpoint.npz")
-    return any(any(out.glob(pattern)) for pattern in patterns)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

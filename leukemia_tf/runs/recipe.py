@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from leukemia_tf.catalogue.spec import check_flags, flag
+from leukemia_tf.flags import check_flags, flag
 
 # The class in leukemia_tf.methods behind each value of --method.
 METHODS = {

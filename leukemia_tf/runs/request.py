@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from absl import flags
 
-from leukemia_tf.catalogue.spec import DataSpec, SplitSpec, check_flags, flag
+from leukemia_tf.catalogue.spec import DataSpec, SplitSpec
 from leukemia_tf.errors import UserError
+from leukemia_tf.flags import check_flags, flag
 from leukemia_tf.runs.recipe import Recipe
 
 DEFAULT_RECIPE = "robust"

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from leukemia_tf.errors import UserError
-from leukemia_tf.storage import atomic
+from leukemia_tf.runs.ownership import writing
 
 # What a spreadsheet takes for a formula gets a leading apostrophe. So does such text behind
 # apostrophes of its own, which is what makes the escape reversible.
@@ -20,7 +20,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Writes UTF-8 without the index. Text that a spreadsheet would run is escaped."""
     safe = frame.apply(_escaped) if len(frame) else frame
     header = _escaped(pd.Series([str(name) for name in frame.columns]))
-    with atomic(Path(path)) as draft:
+    with writing(Path(path)) as draft:
         # With RFC 4180's line ending, a lone carriage return inside a cell is quoted too.
         safe.to_csv(draft, index=False, header=list(header), lineterminator="\r\n")
 
@@ -53,7 +53,7 @@ def read_csv(path: Path, numbers: Collection[str] = ()) -> pd.DataFrame:
 def write_json(value: Any, path: Path) -> None:
     """Writes strict JSON: NumPy values become plain ones, and NaN and infinity become null."""
     plain = json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None)
-    with atomic(Path(path)) as draft:
+    with writing(Path(path)) as draft:
         draft.write_text(json.dumps(plain, indent=2) + "\n", encoding="utf-8")
 
 

@@ -1,11 +1,14 @@
 """The files that TF Serving needs beside a SavedModel."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
 
-MODEL_NAME = "leukemia"
+from leukemia_tf.runs.ownership import write_bytes
+from leukemia_tf.serving.client import MODEL_NAME
+
 WARMUP_FILE = "tf_serving_warmup_requests"
 
 _BATCHING = """\
@@ -35,8 +38,8 @@ services:
 def write_server_files(folder: Path) -> None:
     """Writes batching.config and compose.yaml, unless the user already has their own."""
     for name, text in (("batching.config", _BATCHING), ("compose.yaml", _COMPOSE)):
-        if not (folder / name).exists():
-            (folder / name).write_text(text)
+        if not os.path.lexists(folder / name):
+            write_bytes(folder / name, text.encode())
 
 
 def write_warmup(version: Path, batches: Sequence[Sequence[bytes]]) -> None:

@@ -5,9 +5,9 @@ import itertools
 import keras
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
-from leukemia_tf.records.framing import Framing
+from leukemia_tf import work
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records.image_set import Images
 
 _BATCH_SIZE = 16
@@ -55,7 +55,7 @@ class ServingModel:
 
     def score(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
         framed, parts = images.framed(self.framing), []
-        with tqdm(total=len(images), desc="Scoring", unit="image", delay=2, leave=False) as bar:
+        with work.progress("Scoring", total=len(images)) as bar:
             while batch := list(itertools.islice(framed, _BATCH_SIZE)):
                 counts = np.array([len(tiles) for tiles in batch], np.int32)
                 parts.append(self.score_frames(np.concatenate(batch), counts))

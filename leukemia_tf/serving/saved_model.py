@@ -9,8 +9,8 @@ import keras
 import tensorflow as tf
 
 from leukemia_tf.records.decoding import decode, is_decodable
+from leukemia_tf.runs.ownership import writing
 from leukemia_tf.serving.graph import ServingModel
-from leukemia_tf.storage import atomic
 
 UNDECODABLE = "not a complete 8-bit RGB or grey JPEG, 8-bit PNG, or uncompressed BMP"
 
@@ -80,5 +80,5 @@ def write_saved_model(model: ServingModel, decision: Decider, target: Path) -> N
         )
         endpoint.get_concrete_function()
         archive.add_endpoint(name, endpoint)
-    with atomic(target) as draft:
+    with writing(target) as draft:
         archive.write_out(str(draft), verbose=False)

@@ -10,7 +10,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from leukemia_tf import UserError, read_image
-from leukemia_tf.catalogue.images import decode_image, find_images
+from leukemia_tf.catalogue.images import decode_image
+from leukemia_tf.catalogue.listing import find_images
 from tests.lab_files import picture, save, write
 
 CELL = picture("cell")
@@ -136,6 +137,14 @@ def test_finding_skips_hidden_files_and_survives_a_loop(tmp_path):
     (tmp_path / "a/Thumbs.db").write_bytes(b"")
     (tmp_path / "a/again").symlink_to(tmp_path)
     assert find_images(tmp_path) == [tmp_path / "a/1.png", tmp_path / "b/2.PNG"]
-    assert find_images(tmp_path / "a/1.png") == [tmp_path / "a/1.png"]
-    with pytest.raises(UserError, match="no such"):
-        find_images(tmp_path / "c")
+
+
+def test_what_cannot_be_seen_changes_no_pixel():
+    rgba = np.dstack([picture(0), np.zeros((72, 80), np.uint8)])
+    rgba[:10, :, 3], rgba[10:20, :, 3] = 255, 51
+    for kind in ("PNG", "TIFF", "WEBP", "JPEG2000"):
+        file = io.BytesIO()
+        Image.fromarray(rgba).save(file, kind, lossless=True)
+        pixels = decode_image(file.getvalue(), kind)
+        assert (pixels[:10] == rgba[:10, :, :3]).all() and (pixels[20:] == 255).all()
+        np.testing.assert_allclose(pixels[10:20], 0.2 * rgba[10:20, :, :3] + 204, atol=0.51)

@@ -1,11 +1,14 @@
 import os
+import zipfile
 
+import numpy as np
 import openpyxl
 import pytest
+from PIL import Image
 
 from leukemia_tf import UserError
 from leukemia_tf.catalogue import survey
-from leukemia_tf.catalogue.catalogue import patient_of
+from leukemia_tf.catalogue.patient_paths import patient_of
 from tests.lab_files import causes, column, load, picture, save, write
 
 SHEETS = {
@@ -31,7 +34,7 @@ def with_sheet(root, text, **flags):
 def assert_is_the_lab(catalogue):
     assert column(catalogue, "label") == {"a/1.png": "NA", "a/é.png": "ALL", "b/1.png": "ALL"}
     assert catalogue.table.patient.tolist() == ["007", "7", "7"]
-    assert catalogue.table.group.tolist() == ["g0", "g1", "g1"]
+    assert catalogue.table.group.tolist() == ["g0", "g0", "g0"]
     assert (catalogue.level, catalogue.left_out) == ("patient-level", [])
 
 
@@ -56,14 +59,13 @@ def test_a_workbook_is_read_as_it_is_shown(lab, tmp_path):
     ("text", "message"),
     [
         ("", "empty"),
-        ("name,kind\na/1.png,x", "columns image and label. Found: name, kind"),
+        ("name,kind\na/1.png,x", "columns image and label, or .*Found: name, kind"),
         ("image,label,label\na/1.png,x,y", "two columns"),
         ("image,label\n", "No row"),
         ("image,label\n1.png,x\né.png,y", "row 2: '1.png' fits a/1.png, b/1.png"),
         ("image,label\nc/1.png,x\né.png,y", "row 2: 'c/1.png' is no image file"),
         ("image,label\na/1.png,x\na/1,y", "rows 2 and 3 disagree"),
         ("image,label\na/1.png,ALL\nb/1.png,all", "'ALL' and 'all'"),
-        ("image,label,patient\na/1.png,x,p1\nb/1.png,y,P1", "'P1' and 'p1'"),
         ("image,label,patient\na/1.png,AML, M3,p1", "row 2: more cells"),
         ('image,label\na/1.png,"x\nb/1.png,y', "quote after row 1"),
         ("image,label,split\na/1.png,x,maybe", "row 2: the split 'maybe'"),
@@ -80,18 +82,78 @@ def test_every_row_and_file_is_accounted_for(lab):
     assert catalogue.table.image.tolist() == ["a/1.png"]
     found = causes(catalogue)
     assert found.pop("gone.png").startswith("labels.csv, row 4")
+    assert found.pop("slide.czi").startswith("not a JPEG")
     assert found == {"a/é.png": "labels.csv, row 3: no label", "b/1.png": "not in labels.csv"}
-    assert any("slide.czi" in note for note in catalogue.notes)
 
 
-def test_a_patient_is_a_source_and_an_id(lab):
-    text = "image,label,patient,source\na/1.png,x,1,north\né.png,x,1,south\nb/1.png,y,1,north"
-    assert with_sheet(lab, text).table.group.tolist() == ["g0", "g1", "g0"]
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_excels_own_encodings(lab, tmp_path, encoding):
+    (tmp_path / "labels.csv").write_text(SHEETS["plain"], encoding=encoding)
+    assert_is_the_lab(load(lab, labels=str(tmp_path / "labels.csv")))
+
+
+def test_an_ods_sheet(lab, tmp_path):
+    rows = "".join(
+        "<table:table-row>"
+        + "".join(
+            f'<table:table-cell office:value-type="string"><text:p>{cell}</text:p>'
+            "</table:table-cell>"
+            for cell in line.split(",")
+        )
+        + "</table:table-row>"
+        for line in SHEETS["plain"].splitlines()
+    )
+    with zipfile.ZipFile(tmp_path / "labels.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
+    assert_is_the_lab(load(lab, labels=str(tmp_path / "labels.ods")))
+
+
+def test_no_value_is_no_class_and_a_number_is_one_class(lab):
+    write(lab, "b/2.png", "b/3.png")
+    text = "image,label\na/1.png,1\né.png,1.0\nb/1.png,#N/A\nb/2.png,?\nb/3.png,2"
+    assert with_sheet(lab, text).table.label.tolist() == ["1", "1", "2"]
+
+
+def test_an_unlabelled_folder_is_no_class(lab):
+    catalogue = load(write(lab, "no_label/1.png"))
+    assert catalogue.classes == ("a", "b")
+    assert causes(catalogue) == {"no_label/1.png": "unlabelled, in no_label"}
+
+
+def test_masks_are_named_as_masks(lab):
+    write(lab, "a/1_cp_masks.png")
+    Image.fromarray(np.pad(np.full((20, 20), 3, np.uint16), 20)).save(lab / "b/1_masks.tif")
+    save(lab / "b/outline.png", np.pad(np.full((20, 20), 255, np.uint8), 20))
+    found = causes(load(lab))
+    assert len(found) == 3 and all(cause.startswith("a mask") for cause in found.values())
+
+
+@pytest.mark.parametrize("tops", [("Original", "Segmented"), ("Patient_1", "Patient_2")])
+def test_classes_one_level_down_are_pointed_to(tmp_path, tops):
+    write(tmp_path, *(f"{top}/{name}/1.png" for top in tops for name in ("Early", "Pro")))
+    with pytest.raises(UserError, match="Level 2 holds Early, Pro"):
+        load(tmp_path)
+    assert load(tmp_path, class_level=2).classes == ("Early", "Pro")
+
+
+def test_a_sheet_in_view_is_not_passed_over(lab):
+    (lab / "labels.csv").write_text(SHEETS["plain"], encoding="utf-8")
+    with pytest.raises(UserError, match="--labels="):
+        load(lab)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("a.zip", "an archive"), ("a.npz", "a file of arrays")])
+def test_a_file_in_place_of_the_folder_is_told_what_it_is(tmp_path, name, kind):
+    (tmp_path / name).touch()
+    with pytest.raises(UserError, match=kind):
+        load(tmp_path / name)
 
 
 def test_class_folders_and_the_patient_pattern(tmp_path):
     write(tmp_path, "ALL/p01/x/1.png", "ALL/p01/2.png", "normal/p02/1.png", "loose.png")
-    assert load(tmp_path).level == "image-level"
+    assert load(tmp_path, patient_pattern="none").level == "image-level"
     catalogue = load(tmp_path, patient_pattern=r"/p(\d+)/")
     assert catalogue.classes == ("ALL", "normal")
     assert catalogue.table.patient.tolist() == ["01", "01", "02"]
@@ -120,8 +182,6 @@ def test_patient_of():
         (["img/Im001_1.tif"], "--dataset=all_idb2"),
         (["PBC_dataset_normal_DIB/ig/MY_1.jpg"], "--dataset=pbc"),
         (["a/1.bmp", "a/1.png", "b/2.bmp", "b/2.png"], "masks"),
-        (["a/1.jpg", "a/1_mask.png", "b/2.jpg"], "masks"),
-        (["images/1.jpg", "masks/1.png"], "masks"),
         (["1.png"], "folder of its own"),
     ],
 )
@@ -135,10 +195,10 @@ def test_segmented_neutrophils_are_not_taken_for_masks(tmp_path):
 
 
 def test_split_folders(tmp_path):
-    write(tmp_path, "Training/a/1.png", "val/b/2.png", "test_set/a/3.png")
+    write(tmp_path, "Training/a/1.png", "val/b/2.png", "test_set/a/3.png", "TestB/a/4.png")
     table = load(tmp_path, "folder/splits").table
-    assert table.official.tolist() == ["train", "test", "validation"]
-    assert table.label.tolist() == ["a", "a", "b"]
+    assert table.official.tolist() == ["test", "train", "test", "validation"]
+    assert table.label.tolist() == ["a", "a", "a", "b"]
 
 
 def test_unreadable_images_are_all_listed_at_once(lab):

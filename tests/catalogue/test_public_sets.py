@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from leukemia_tf import UserError
-from leukemia_tf.catalogue.images import find_images, read_image
-from leukemia_tf.catalogue.listing import Tree
+from leukemia_tf.catalogue.images import read_image
+from leukemia_tf.catalogue.listing import Tree, find_images
 from leukemia_tf.catalogue.public_sets import read_cnmc
 from leukemia_tf.catalogue.readers import DATASETS
 from leukemia_tf.catalogue.scenarios import SOURCES
@@ -92,7 +92,7 @@ def test_the_whole_of_cnmc_by_its_index(real_images):
 def test_real_copies(real_images, archive, dataset, images, classes):
     catalogue = load(real_images(archive), dataset)
     assert (len(catalogue.table), len(catalogue.classes)) == (images, classes)
-    assert catalogue.left_out == []
+    assert all("not a JPEG" in entry["cause"] for entry in catalogue.left_out)
 
 
 def test_masked_cells_take_the_label_of_their_unpadded_id(tmp_path):

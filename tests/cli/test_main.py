@@ -52,7 +52,7 @@ def test_a_flagfile_is_overridden_by_the_flags_after_it(tiny, tmp_path, capsys):
     printed = capsys.readouterr().out
     assert '"distance": "manhattan"' in (tmp_path / "run.json").read_text()
     assert printed.index("lymphocyte") < printed.index("balanced accuracy")
-    assert "image-level" in printed and printed.endswith(f"{tmp_path / 'report.html'}\n")
+    assert "patient-level" in printed and printed.endswith(f"{tmp_path / 'report.html'}\n")
     assert main(["export", f"--run={tmp_path}", f"--out={tmp_path / 'served'}"]) == 2
     assert "`leukemia-tf predict` serves it" in capsys.readouterr().err
 
@@ -70,4 +70,4 @@ def test_a_file_name_that_is_not_text_is_named(tmp_path, capsys):
     (tmp_path / "cells").mkdir()
     (tmp_path / "cells" / os.fsdecode(b"M\xfcller.png")).touch()
     assert main(["measure", f"--images={tmp_path / 'cells'}", f"--out={tmp_path / 'out'}"]) == 2
-    assert "ller.png': the name is not UTF-8" in capsys.readouterr().err
+    assert "ller.png: the name is not UTF-8" in capsys.readouterr().err

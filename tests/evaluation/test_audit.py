@@ -1,11 +1,13 @@
 import dataclasses
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 
+from leukemia_tf import read_image
 from leukemia_tf.evaluation.audit import audit
-from tests.lab_files import invented, load
+from tests.lab_files import invented, load, save
 
 
 def alarms(result):
@@ -62,3 +64,21 @@ def test_a_scenario_of_one_class_a_source(real_images, tmp_path):
         labels = np.random.default_rng(seed).permutation(catalogue.table.label.to_numpy())
         shuffled = dataclasses.replace(catalogue, table=catalogue.table.assign(label=labels))
         assert alarms(audit(shuffled)) == []
+
+
+@pytest.mark.parametrize("mark", ["bar", "arrow", "text", "none"])
+def test_a_mark_anywhere_in_one_class_of_several_raises_an_alarm(real_images, tmp_path, mark):
+    random = np.random.default_rng(0)
+    cells = sorted(real_images("pbc").rglob("LY_*.jpg"))[:180]
+    for number, cell in enumerate(cells):
+        pixels, (x, y) = read_image(cell), random.integers(40, 260, 2).tolist()
+        if number % 6 == 0 and mark == "bar":
+            cv2.rectangle(pixels, (x, y), (x + 50, y + 4), (0, 0, 0), -1)
+        elif number % 6 == 0 and mark == "arrow":
+            cv2.arrowedLine(pixels, (x, y), (x + 30, y + 30), (255, 0, 0), 2, cv2.LINE_AA)
+        elif number % 6 == 0 and mark == "text":
+            cv2.putText(pixels, "x100", (x, y), 0, 0.6, (0, 0, 0), 1, cv2.LINE_AA)
+        save(tmp_path / f"class{number % 6}/{number}.jpg", pixels, quality=90)
+    found = audit(load(tmp_path))["shortcuts"]["marks"]
+    assert found["gives_away"] == ([] if mark == "none" else ["class0"])
+    assert found["alarm"] == (mark != "none")

@@ -4,6 +4,7 @@ import pytest
 from scipy import optimize, stats
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, roc_auc_score
 
+from benchmarks.intervals import averaged_coverage
 from leukemia_tf.evaluation.metrics import score, summarise
 from leukemia_tf.evaluation.resampling import Resamples, student_interval
 from tests.invented_runs import from_confusion, invented_predictions
@@ -73,3 +74,8 @@ def test_students_interval_of_a_mean_is_the_t_tests():
     interval = student_interval(draws, 6, (-np.inf, np.inf))
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     assert (interval["low"], interval["high"]) == pytest.approx(tuple(expected), abs=0.01)
+
+
+@pytest.mark.parametrize("classes", [2, 8])
+def test_averaged_metrics_are_covered_with_one_patient_a_class(classes):
+    assert min(averaged_coverage(classes, "all differ", trials=100).values()) >= 0.93

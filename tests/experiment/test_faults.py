@@ -8,13 +8,16 @@ import socket
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 
 import leukemia_tf
 from leukemia_tf.cli.main import main
 from leukemia_tf.experiment import loop
+from leukemia_tf.methods.weights import save_weights
 from leukemia_tf.runs.folder import Run
 
 pytestmark = pytest.mark.slow
@@ -142,3 +145,11 @@ def test_two_devices_and_two_workers_train_the_same_model(tiny, trained_run, tmp
     np.testing.assert_allclose(
         probabilities(tmp_path / "workers"), probabilities(tmp_path / "mirrored"), atol=1e-3
     )
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_weights_on_a_full_disk_raise_and_do_not_crash():
+    with pytest.raises(OSError, match="No space left"):
+        save_weights(
+            keras.Sequential([keras.Input((4,)), keras.layers.Dense(9)]), Path("/dev/full")
+        )

@@ -49,7 +49,7 @@ def test_the_same_command_changes_nothing_and_another_is_refused(trained_run, ti
     leukemia_tf.train(out=trained_run, **tiny)
     with pytest.raises(UserError, match=r"different run.*--epochs: 12 there, 3 now"):
         leukemia_tf.train(out=trained_run, **tiny | {"epochs": 3})
-    with output.locked(trained_run), pytest.raises(UserError, match="another process"):
+    with output.claim(trained_run, "train"), pytest.raises(UserError, match="another process"):
         leukemia_tf.train(out=trained_run, **tiny)
     assert contents(trained_run) == before
 
@@ -106,7 +106,7 @@ def test_the_threshold_reaches_the_target_on_inner_validation(tiny, tmp_path):
         "images": images,
         "method": "glcm",
         "target_sensitivity": 1,
-        "patient_pattern": "",
+        "patient_pattern": "none",
     }
     out = leukemia_tf.train(out=tmp_path / "run", light=True, **flags)
     validation = read_csv(out / "folds/0/validation.csv")

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -80,3 +81,10 @@ def test_measuring_again_replaces_only_its_own_results(images, tmp_path):
 def test_it_needs_no_tensorflow():
     code = "import sys, leukemia_tf.experiment.measure; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_longest_name_gets_a_mask(smears, tmp_path):
+    (tmp_path / "cells").mkdir()
+    shutil.copy(smears / "blast/patient00/0.png", tmp_path / "cells" / f"{'a' * 250}.png")
+    measure(tmp_path / "cells", tmp_path / "out")
+    assert len(list((tmp_path / "out/masks").iterdir())) == 1

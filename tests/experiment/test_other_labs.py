@@ -16,6 +16,8 @@ from leukemia_tf.runs.folder import Run
 def other_lab(tmp_path):
     root = write_smears(tmp_path / "lab", patients=2, cells=3, seed=9)
     shutil.rmtree(root / "blast")
+    for folder in list(root.glob("*/patient*")):
+        folder.rename(folder.with_name(folder.name.replace("patient0", "patient9")))
     return root
 
 
@@ -49,6 +51,17 @@ def test_evaluate_maps_classes_and_leaves_out_what_training_saw(
     assert "p_blast" in predictions
     assert evaluate(trained_run, other_lab, tmp_path / "out", "--class_map=NGS=") == 2
     assert "image-level" in (tmp_path / "out/report.html").read_text()
+
+
+def test_another_labs_patient_of_the_same_id_is_dropped_with_the_remedy(
+    trained_run, tmp_path, capsys
+):
+    lab = write_smears(tmp_path / "lab", patients=7, cells=1, seed=9)
+    assert evaluate(trained_run, lab, tmp_path / "out") == 0
+    assert "--ids_per_source" in capsys.readouterr().out
+    assert len(Run.open(tmp_path / "out").predictions()) == 6
+    assert evaluate(trained_run, lab, tmp_path / "out", "--ids_per_source") == 0
+    assert len(Run.open(tmp_path / "out").predictions()) == 21
 
 
 def test_evaluate_never_writes_over_a_training(trained_run, other_lab, capsys):

@@ -62,3 +62,21 @@ def test_fields_give_a_row_a_cell_and_empty_fields_are_counted(trained_run, tmp_
 def test_arrays_must_be_uint8_rgb(trained_run):
     with pytest.raises(leukemia_tf.UserError, match=r"received float64 of shape \(8, 8, 3\)"):
         leukemia_tf.load(trained_run).predict(np.zeros((8, 8, 3)))
+
+
+def test_every_file_is_answered_or_named(trained_run, smears, tmp_path, capsys):
+    cell, cells = Image.open(smears / "blast/patient00/0.png"), tmp_path / "cells"
+    cells.mkdir()
+    for name, kind in (("a.jp2", "JPEG2000"), ("b", "PNG"), ("c.dat", "TIFF")):
+        cell.save(cells / name, kind)
+    (cells / "d.heic").write_bytes(b"none that we read")
+    command = ["predict", f"--run={trained_run}", f"--images={cells}", f"--out={tmp_path / 'out'}"]
+    assert main([*command, "--patient_pattern=(P\\d+)"]) == 2
+    assert main(command) == 0
+    run = Run.open(tmp_path / "out")
+    assert run.predictions()["image"].tolist() == ["a.jp2", "b", "c.dat"]
+    assert [entry["image"] for entry in run.info["left_out"]] == ["d.heic"]
+    assert "Left out d.heic" in capsys.readouterr().out
+    assert str(tmp_path.parent) not in (tmp_path / "out/report.html").read_text()
+    alone = leukemia_tf.load(trained_run).predict(cell)
+    assert alone["confidence"][0] == pytest.approx(run.predictions()["confidence"][0], abs=1e-5)

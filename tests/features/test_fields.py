@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from benchmarks.fields import bccd_fields, matches, mosaic, red_cells, shrunk
-from leukemia_tf.catalogue.images import find_images, read_image
+from leukemia_tf.catalogue.images import read_image
+from leukemia_tf.catalogue.listing import find_images
 from leukemia_tf.features.fields import annotate, crop_cell, find_white_cells
 from tests.drawn_cells import GLASS, LOBED, NUCLEUS, ROUND, add_cell, photographed, slide
 

@@ -5,7 +5,8 @@ from scipy import stats
 
 from benchmarks.fields import bccd_fields
 from benchmarks.segmentation import SETS, dice_scores
-from leukemia_tf.catalogue.images import find_images, read_image
+from leukemia_tf.catalogue.images import read_image
+from leukemia_tf.catalogue.listing import find_images
 from leukemia_tf.features.masks import Failure, SegmentationError
 from leukemia_tf.features.measurement import features
 from leukemia_tf.features.published import entropy, local_entropy_threshold

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from leukemia_tf.errors import UserError
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.methods import frozen_backbone, gru_bilstm
 from leukemia_tf.methods.frozen_backbone import FrozenBackbone
 from leukemia_tf.methods.registry import new_method
 from leukemia_tf.models import recurrent
 from leukemia_tf.models.backbones import build_backbone
-from leukemia_tf.records.framing import Framing
 from tests.methods.small_networks import (
     CLASSES,
     assert_stored_and_served_alike,

@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import MinMaxScaler
 
 import leukemia_tf
-from leukemia_tf.catalogue.images import find_images
+from leukemia_tf.catalogue.listing import find_images
 from leukemia_tf.catalogue.synthetic import draw_smear
 from leukemia_tf.errors import UserError
 from leukemia_tf.methods import trees

@@ -10,9 +10,9 @@ from leukemia_tf.records.encoding import png_bytes
 from leukemia_tf.records.image_set import ImageSet
 
 
-def stored_images(arrays, cache, targets=None):
-    cache.mkdir(parents=True, exist_ok=True)
-    shard, hashes = cache / f"{uuid.uuid4().hex}.tfrecord", []
+def stored_images(arrays, folder, targets=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    shard, hashes = folder / f"{uuid.uuid4().hex}.tfrecord", []
     with tf.io.TFRecordWriter(str(shard)) as writer:
         for data in map(png_bytes, arrays):
             hashes.append(hashlib.sha256(data).hexdigest())
@@ -22,4 +22,4 @@ def stored_images(arrays, cache, targets=None):
             writer.write(example.SerializeToString())
     keys = np.array(hashes, dtype=object)
     known = np.full(len(keys), -1) if targets is None else np.asarray(targets)
-    return ImageSet((shard,), cache, keys, keys, known, keys)
+    return ImageSet((shard,), keys, keys, known, keys)

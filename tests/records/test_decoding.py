@@ -6,8 +6,11 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from leukemia_tf import read_image
+from leukemia_tf import UserError, read_image
+from leukemia_tf.catalogue.images import decode_image
 from leukemia_tf.records import decoding
+from leukemia_tf.records.encoding import graph_bytes
+from tests.lab_files import picture
 
 SPEC = [tf.TensorSpec((), tf.string)]
 decode = tf.function(decoding.decode, input_signature=SPEC)
@@ -76,3 +79,27 @@ def test_no_real_variant_is_decoded_differently_from_training(real_images):
         np.testing.assert_array_equal(
             decode(path.read_bytes()), read_image(path), err_msg=path.name
         )
+
+
+def test_the_graph_lays_a_clear_png_on_white_as_python_does():
+    file = io.BytesIO()
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 50, 4), np.uint8)).save(
+        file, "PNG"
+    )
+    np.testing.assert_array_equal(decode(file.getvalue()), decode_image(file.getvalue(), ""))
+
+
+def test_no_damaged_jpeg_that_passes_the_check_fails_in_the_graph():
+    random, file, refused = np.random.default_rng(0), io.BytesIO(), 0
+    Image.fromarray(picture(0, 120, 120)).save(file, "JPEG")
+    for _ in range(150):
+        data = bytearray(file.getvalue())
+        start = random.integers(650, len(data) - 12)
+        data[start : start + 4] = [255, *random.integers(1, 256, 3)]
+        try:
+            expected = decode_image(bytes(data), "")
+        except UserError:
+            refused += 1
+            continue
+        np.testing.assert_array_equal(decode(graph_bytes(bytes(data), "")), expected)
+    assert refused > 50

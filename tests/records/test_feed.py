@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from leukemia_tf import UserError
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records.feed import class_weights, epoch_rows, image_feed, labelled
-from leukemia_tf.records.framing import Framing
 from tests.records.stored_images import stored_images
 
 LEVELS = [10, 50, 10, 90, 130]

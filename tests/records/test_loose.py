@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from leukemia_tf.catalogue.synthetic import draw_smear
+from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records import loose
-from leukemia_tf.records.framing import Framing
 from tests.records.stored_images import stored_images
 
 RANDOM = np.random.default_rng(0)

@@ -58,7 +58,7 @@ def test_it_needs_two_runs_and_a_folder_of_its_own(tmp_path):
     for given in ([], runs[:1], [runs[0], runs[0]]):
         with pytest.raises(UserError, match="two or more"):
             write_comparison(given, tmp_path / "out")
-    with pytest.raises(UserError, match="would be lost"):
+    with pytest.raises(UserError, match="holds the output of `train`"):
         write_comparison(runs, runs[0])
 
 

@@ -75,7 +75,7 @@ def test_the_next_commands_survive_a_shell(full):
     commands = re.findall(r"<pre>(.*)</pre>", full.read_text(encoding="utf-8"))
     words = [shlex.split(html.unescape(command)) for command in commands]
     assert [command[1] for command in words] == ["compare", "evaluate", "predict", "export"]
-    assert words[-1][2] == f"--run={full.parent}"
+    assert words[-1][2] == f"--run={full.parent.name}"
 
 
 def test_chromium_shows_every_picture_of_a_lone_report(full, tmp_path):

@@ -23,7 +23,7 @@ def test_the_last_fold_holds_the_model(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "Upgrade"),
+        ({"format_version": 99}, "Upgrade"),
         ({"format_version": "1"}, "not written by"),
         ({"folds": ["../.."]}, "folds"),
         ({"folds": ["0\n"]}, "folds"),

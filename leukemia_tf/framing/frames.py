@@ -7,10 +7,7 @@ import dataclasses
 
 import tensorflow as tf
 
-from leukemia_tf.records.cell_framing import Found, find_cells, frame_cells, shows_cell
-
-# Part of the frame cache's key: raise it when the frames change.
-_VERSION = 1
+from leukemia_tf.framing.cell import Found, find_cells, frame_cells, shows_cell
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,10 +16,6 @@ class Framing:
 
     size: int
     kind: str = "whole"
-
-    @property
-    def key(self) -> str:
-        return f"frames-{_VERSION}-{self.kind}-{self.size}"
 
     def __call__(self, pixels: tf.Tensor, found: Found | None = None) -> tf.Tensor:
         """(height, width, 3) uint8 to (tiles, size, size, 3) uint8; one tile, except in a field."""

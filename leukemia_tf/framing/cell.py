@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from leukemia_tf.records.optics import STANDARD_NUCLEUS, to_density, to_pixels
+from leukemia_tf.framing.optics import STANDARD_NUCLEUS, to_density, to_pixels
 
 # The frame's side, in radii of gyration of the nucleus. A cell spans about 3.5 of them.
 _SIDE_IN_RADII = 5.0
