@@ -60,6 +60,12 @@ def tiny(smears):
 
 
 @pytest.fixture(scope="session")
+def quick(tiny):
+    """`tiny`, with a method that needs no training."""
+    return {name: tiny[name] for name in ("images", "positive_class", "split")} | {"recipe": "glcm"}
+
+
+@pytest.fixture(scope="session")
 def trained_run(tiny, tmp_path_factory):
     """A finished run of `tiny`. Tests must not change it."""
     return leukemia_tf.train(out=tmp_path_factory.mktemp("run"), **tiny)

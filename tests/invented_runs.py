@@ -1,14 +1,11 @@
 """Predictions and run folders made of random numbers, to test what reads them."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from leukemia_tf.catalogue.spec import DataSpec, SplitSpec
 from leukemia_tf.evaluation.metrics import score
-from leukemia_tf.runs.recipe import Recipe
+from leukemia_tf.runs.request import Request
 from leukemia_tf.runs.tables import write_csv, write_json
 
 
@@ -60,10 +57,7 @@ def invented_predictions(classes, images=120, seed=0, skill=2.0, unanswered=0, p
 def write_run(folder, rows, flags=(), **changes):
     """A finished run around `rows`. `changes` replace entries of run.json."""
     classes = [name[2:] for name in rows if name.startswith("p_")]
-    defaults = {}
-    for settings in (Recipe(), DataSpec(images="cells"), SplitSpec()):
-        defaults |= dataclasses.asdict(settings)
-    flags = defaults | dict(flags)
+    flags = Request.of({"method": "transfer", "images": "cells"} | dict(flags)).flags | dict(flags)
     rows = rows.assign(protocol=flags["protocol"])
     info = {
         "format_version": 1,

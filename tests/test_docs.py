@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from leukemia_tf.runs.request import recipe_files
+from leukemia_tf.runs.flagfiles import recipe_files
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("datasets/*/*.md")]

@@ -1,5 +1,8 @@
 """Readers for the public data sets of single cells."""
 
+from pathlib import Path
+
+from leukemia_tf.cache import digest
 from leukemia_tf.catalogue.listing import Entry, Listing, Tree
 from leukemia_tf.catalogue.sheets import read_sheet
 
@@ -19,6 +22,13 @@ LMU_LABELS = {
     | dict.fromkeys(_LMU_UNTYPED, "other_immature"),
 }
 
+# As Dasariraju et al. sample them: at most so many myeloblasts, and mature cells of any type.
+LMU_LABELS["sampled_immature_mature"] = dict.fromkeys(_LMU_MATURE, "mature") | dict.fromkeys(
+    _LMU_TYPED, "immature"
+)
+LMU_LABELS["sampled_immature_types"] = LMU_LABELS["immature_types"]
+_LMU_SAMPLES = {("MYO",): 500, _LMU_MATURE: 600}
+
 _PBC_MATURE = ("basophil", "eosinophil", "lymphocyte", "monocyte", "neutrophil")
 _PBC_CLASSES = (*_PBC_MATURE, "erythroblast", "ig", "platelet")
 _PBC_CASCADE = dict.fromkeys(_PBC_MATURE, "mature") | {
@@ -32,17 +42,31 @@ _WHITE_CELLS = dict(
 
 
 def read_aml_lmu(tree: Tree, config: str) -> Listing:
-    listing = Listing(positive_class="immature" if config == "immature_mature" else "")
+    listing = Listing(positive_class="immature" if config.endswith("immature_mature") else "")
     labels = LMU_LABELS[config]
-    for name, match in tree.matching(rf"({'|'.join(_LMU_CLASSES)})/\1_\d+{_SUFFIX}"):
-        kind = match[1].upper()
-        if kind in labels:
+    pattern = rf"({'|'.join(_LMU_CLASSES)})/\1_\d+{_SUFFIX}"
+    kinds = {name: match[1].upper() for name, match in tree.matching(pattern)}
+    beyond = _beyond_samples(kinds) if config.startswith("sampled") else set()
+    for name, kind in kinds.items():
+        if kind in labels and name in beyond:
+            listing.left_out[name] = "not in the sample"
+        elif kind in labels:
             listing.entries.append(Entry(name, labels[kind]))
         else:
             listing.left_out[name] = f"{kind} is no class of aml_lmu/{config}"
     listing.companions = {name for name, _ in tree.matching(r"annotations.dat|abbreviations.txt")}
     listing.count_against("aml_lmu", 18_365)
     return listing
+
+
+def _beyond_samples(kinds: dict[str, str]) -> set[str]:
+    """Drawn by a digest of each file's name, so that any copy of the data gives one sample."""
+    shuffled = sorted(kinds, key=lambda name: digest(Path(name).stem.upper()))
+    return {
+        name
+        for sampled, most in _LMU_SAMPLES.items()
+        for name in [each for each in shuffled if kinds[each] in sampled][most:]
+    }
 
 
 def read_pbc(tree: Tree, config: str) -> Listing:

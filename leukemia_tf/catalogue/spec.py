@@ -73,3 +73,16 @@ class SplitSpec:
 
     def __post_init__(self) -> None:
         check_flags(self)
+
+    def idle(self) -> dict[str, str]:
+        """Its settings that its other settings leave without effect, each with who uses it."""
+        by_paper = self.protocol == "paper" and self.split in ("cv", "holdout")
+        paper_split = self.paper_split if by_paper else "kfold"
+        idle = {}
+        if not by_paper:
+            idle["paper_split"] = "--protocol=paper with --split=cv|holdout"
+        if paper_split != "per_class":
+            idle["train_per_class"] = "--protocol=paper with --paper_split=per_class"
+        if self.split != "cv" or paper_split != "kfold":
+            idle["folds"] = "--split=cv, unless --protocol=paper splits in another way"
+        return idle

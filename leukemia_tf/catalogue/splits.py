@@ -136,7 +136,7 @@ class _Splitter:
         rest = np.flatnonzero(~np.isin(self.groups, self.groups[test]))
         validation = np.intersect1d(validation, rest)
         if not len(validation):
-            needed = "an inner validation part" + f" in fold {name}" * (name != "final")
+            needed = "an inner validation part" + ("" if name == "final" else f" in fold {name}")
             validation = self._set_aside(rest, validation_share, needed)
         train = rest[~np.isin(self.groups[rest], self.groups[validation])]
         if not len(train):

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import re
 import sys
 from collections.abc import Sequence
 
@@ -10,7 +11,14 @@ from absl import flags
 from leukemia_tf import __version__
 from leukemia_tf.cli.tools import TOOLS, Tool
 from leukemia_tf.errors import UserError
-from leukemia_tf.runs.request import given, parse
+from leukemia_tf.runs.flagfiles import (
+    DEFAULT_RECIPE,
+    SECTIONS,
+    given,
+    parse,
+    recipe_files,
+    show_default_recipe,
+)
 
 _HELP = {"--help", "-h", "--helpshort", "--helpfull", "help"}
 
@@ -47,8 +55,12 @@ def _run(name: str, tool: Tool, arguments: list[str]) -> None:
     values.set_gnu_getopt(True)
     tool.define(values)
     if (_HELP - {"help"}) & set(arguments):
+        if tool.sections == SECTIONS:
+            show_default_recipe(values)
         described = values.get_help(include_special_flags=False).partition(":\n")[2]
         print(f"leukemia-tf {name}: {tool.summary}\n\n  leukemia-tf {name} {tool.usage}\n")
+        if "recipe" in tool.own:
+            print(f"Recipes (the default is {DEFAULT_RECIPE}):", *_recipes(name), "", sep="\n")
         print(f"Flags (--flagfile=FILE reads them from a file):\n{described}")
         return
     positional = parse(values, arguments)
@@ -58,7 +70,30 @@ def _run(name: str, tool: Tool, arguments: list[str]) -> None:
     for needed in tool.required:
         if not settings.get(needed):
             raise UserError(f"--{needed} is needed. Use: leukemia-tf {name} {tool.usage}")
+    if tool.sections == SECTIONS:
+        settings = _with_flagfile_apart(tool, arguments, settings)
     tool.run(*positional, **settings)
+
+
+def _with_flagfile_apart(tool: Tool, arguments: list[str], settings: dict) -> dict:
+    """What only a flagfile sets goes under `flagfile`, since a file may serve several methods."""
+    values = flags.FlagValues()
+    values.set_gnu_getopt(True)
+    tool.define(values)
+    parse(values, [re.sub(r"^--?flagfile\b", "--undefok", argument) for argument in arguments])
+    direct = {*given(values), *tool.own, *tool.required}
+    filed = {name: value for name, value in settings.items() if name not in direct}
+    return {name: value for name, value in settings.items() if name in direct} | {"flagfile": filed}
+
+
+def _recipes(tool: str) -> list[str]:
+    """Each with the first sentence of its file."""
+    lines = []
+    for name, file in recipe_files().items():
+        if tool != "train" or not name.startswith("study_"):
+            opening = file.read_text().splitlines()[0].removeprefix("# ")
+            lines.append(f"  {name:<19} {re.split(r'(?<!al)[.] ', opening)[0].rstrip('.')}")
+    return lines
 
 
 def _overview() -> str:

@@ -31,7 +31,7 @@ def after_training(out: Path) -> None:
         f"leukemia-tf evaluate --run={run} --images=OTHER_LAB --out=DIR",
         f"leukemia-tf compare {run} OTHER_RUN --out=DIR",
         _predict(out),
-        *[_export(out)] * (out / "saved_model").exists(),
+        *([_export(out)] if (out / "saved_model").exists() else []),
     )
 
 
@@ -86,8 +86,10 @@ def _scores(out: Path) -> None:
         return
     metrics = _json(out / "metrics.json")
     marks = [info["level"]]
-    marks += ["the paper's protocol, which can leak"] * (info["protocol"] == "paper")
-    marks += ["synthetic training images"] * info["synthetic"]
+    if info["protocol"] == "paper":
+        marks.append("the paper's protocol, which can leak")
+    if info["synthetic"]:
+        marks.append("synthetic training images")
     print(f"Scores with 95% intervals ({', '.join(marks)}):")
     for name in ("balanced_accuracy", "accuracy", "sensitivity", "specificity"):
         if (metric := metrics.get(name)) and metric["value"] is not None:

@@ -12,8 +12,9 @@ from leukemia_tf.catalogue.spec import DataSpec
 from leukemia_tf.cli import summary
 from leukemia_tf.errors import UserError
 from leukemia_tf.experiment import api
-from leukemia_tf.runs.recipe import Recipe
-from leukemia_tf.runs.request import SECTIONS, define_flags, from_flags, given, parse, recipe_file
+from leukemia_tf.flags import from_flags
+from leukemia_tf.runs.flagfiles import SECTIONS, define_flags, given, parse, recipe_file
+from leukemia_tf.runs.settings import Segmented
 
 _OWN_FLAGS: dict[str, tuple[Any, Any, str]] = {
     "out": (flags.DEFINE_string, "", "The folder to write."),
@@ -98,19 +99,42 @@ def _predict(out: str, run: str = "", server: str = "", **settings: Any) -> None
     summary.after_prediction(predictions, _path(out))
 
 
-def _study(out: str, recipe: str = "", **settings: Any) -> None:
-    if recipe:
-        shipped = flags.FlagValues()
-        TOOLS["study"].define(shipped)
-        parse(shipped, [f"--flagfile={recipe_file(recipe)}"])
-        # A recipe of `train` goes under the grid, where a study's own flags go over it.
-        settings = (given(shipped) if shipped["grid"].present else {"recipe": recipe}) | settings
+def _study_flags(recipe: str, filed: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """A recipe of `train` goes under the grid, where a study's own flags go over it."""
+    shipped = flags.FlagValues()
+    TOOLS["study"].define(shipped)
+    parse(shipped, [f"--flagfile={recipe_file(recipe)}"] if recipe else [])
+    under: dict[str, Any] = {"recipe": recipe} if recipe else {}
+    if "method" in filed:
+        under, filed = under | {"flagfile": filed}, {}
+    return (given(shipped) if shipped["grid"].present else under) | filed | settings
+
+
+def _study(out: str, flagfile: dict[str, Any], recipe: str = "", **settings: Any) -> None:
+    settings = _study_flags(recipe, flagfile, settings)
     grid, table = settings.pop("grid", []), settings.pop("table", "")
     if not grid:
         raise UserError("A study needs --grid lines, or a file of them: --recipe=study_3snet.")
     from leukemia_tf.experiment.study import run_study
 
     summary.report(run_study(grid, settings, _path(out), table))
+
+
+def _weights(*backbones: str, out: str, recipe: str = "") -> None:
+    if not backbones and not recipe:
+        raise UserError("Name the backbones, or --recipe=NAME for those that it needs.")
+    api.start_tensorflow()
+    from leukemia_tf.experiment.study import plan
+    from leukemia_tf.experiment.weights import fetch_weights
+
+    if recipe:
+        settings = _study_flags(recipe, {}, {})
+        settings.pop("table", "")
+        rows, _ = plan(settings.pop("grid", ["seed=0"]), settings)
+        recipes = [row.repeats[0].request.recipe for row in rows]
+        backbones += tuple(name for each in recipes for name, _, _ in each.backbones())
+    fetch_weights(backbones, _path(out))
+    print(f"Next: give --weights={_path(out)} to `train` or `study`.")
 
 
 def _compare(*runs: str, out: str) -> None:
@@ -120,7 +144,7 @@ def _compare(*runs: str, out: str) -> None:
 
 
 def _measure(images: str, out: str, **settings: Any) -> None:
-    from_flags(Recipe, settings), from_flags(DataSpec, settings)  # Refuses values out of range.
+    from_flags(Segmented, settings), from_flags(DataSpec, settings)  # Refuses values out of range.
     from leukemia_tf.experiment.measure import measure
 
     gallery = measure(_path(images), _path(out), **settings)
@@ -191,7 +215,7 @@ TOOLS = {
         "--images=DIR --out=DIR",
         _measure,
         required=("images", "out"),
-        sections=(DataSpec, Recipe),
+        sections=(DataSpec, Segmented),
         only=(*_READING, "segmenter"),
     ),
     "export": Tool(
@@ -200,5 +224,13 @@ TOOLS = {
         _export,
         required=("run", "out"),
         own=("run",),
+    ),
+    "weights": Tool(
+        "Fetch pretrained backbones into a folder, for --weights.",
+        "[BACKBONE...] [--recipe=NAME] --out=DIR",
+        _weights,
+        required=("out",),
+        own=("recipe",),
+        takes_arguments=True,
     ),
 }

@@ -41,7 +41,7 @@ def paired_differences(run: Run, reference: Run) -> Differences:
         differing = [
             f"--{name} ({reference.flags.get(name)} and {run.flags.get(name)})"
             for name in _FOLD_FLAGS
-            if run.flags.get(name) != reference.flags.get(name)
+            if name in run.flags and run.flags[name] != reference.flags.get(name, run.flags[name])
         ]
         cause = ", ".join(differing) or "their images or labels"
         if run.kind != reference.kind:
@@ -67,7 +67,10 @@ def comparison_row(run: Run, differences: Differences) -> dict[str, Any]:
     undefined = dict.fromkeys(("value", "low", "high"))
     gaps = {f"{name}_difference": differences.get(name, undefined) for name in COMPARED}
     for name, estimate in (scores | gaps).items():
-        row |= {name + f"_{key}" * (key != "value"): number for key, number in estimate.items()}
+        row |= {
+            (name if key == "value" else f"{name}_{key}"): number
+            for key, number in estimate.items()
+        }
     return row
 
 

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.request import Request
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Published:
     images: int
     scores: dict[str, float]
     flags: dict[str, Any]
+    by_class: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
 
 
 def _yadav(table: int, channels: str, accuracy: float, f1: float) -> Published:
@@ -48,6 +50,16 @@ def _glcm(distance: str, accuracy: float) -> Published:
     split = {"paper_split": "per_class", "train_per_class": 65}
     source = "the GLCM paper, as the mean of 30 draws"
     return Published(source, "all_idb2", 2, 260, {"accuracy": accuracy}, flags | split)
+
+
+def _dasariraju_types(search: bool, *pairs: tuple[float, float]) -> Published:
+    flags = {"method": "morphology_forest", "paper_split": "70/30", "search": search}
+    by_class = {
+        name: {"precision": precision, "recall": recall}
+        for name, (precision, recall) in zip(("EBO", "MOB", "PMO", "MYO"), pairs, strict=True)
+    }
+    source, dataset = "Dasariraju et al. 2020, Table 5", "aml_lmu/sampled_immature_types"
+    return Published(source, dataset, 4, 674, {"accuracy": 0.9345}, flags, by_class)
 
 
 _FIVE_FOLDS = {"split": "cv", "folds": 5, "paper_split": "kfold"}
@@ -83,24 +95,26 @@ PUBLISHED = (
     _glcm("canberra", 0.8518),
     Published(
         "Dasariraju et al. 2020, Table 3",
-        "aml_lmu/immature_mature",
+        "aml_lmu/sampled_immature_mature",
         2,
         1070,
         {"accuracy": 0.9299, "precision": 0.9123, "sensitivity": 0.9541, "specificity": 0.9048},
         {"method": "morphology_forest", "paper_split": "80/20"},
     ),
+    _dasariraju_types(False, (1, 0.9130), (0.8750, 1), (0.6250, 0.8333), (0.9675, 0.9444)),
+    _dasariraju_types(True, (1, 0.9130), (0.7778, 1), (0.6923, 0.75), (0.9756, 0.9677)),
 )
 
 
 def published_for(run: Run) -> Published | None:
-    flags = run.flags
+    flags = Request.of(run.flags).flags
     by_paper = run.info["protocol"] == "paper" and flags["split"] in ("cv", "holdout")
     if run.kind != "train" or run.info["synthetic"] or not by_paper:
         return None
     dataset = flags["dataset"].lower()
     for entry in PUBLISHED:
         same_data = entry.dataset in (dataset, dataset.partition("/")[0])
-        same_flags = all(_unordered(flags[k]) == _unordered(v) for k, v in entry.flags.items())
+        same_flags = all(_unordered(flags.get(k)) == _unordered(v) for k, v in entry.flags.items())
         if same_data and entry.classes == len(run.classes) and same_flags:
             return entry
     return None

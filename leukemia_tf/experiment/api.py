@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leukemia_tf.errors import UserError
-from leukemia_tf.runs.request import resolve
+from leukemia_tf.runs.flagfiles import resolve
 from leukemia_tf.storage import COMPLETE
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def start_tensorflow() -> None:
             os.dup2(stderr, 2)
             os.close(stderr)
     tf.get_logger().setLevel("ERROR")
+    tf.config.experimental.enable_tensor_float_32_execution(False)  # Scores are float32.
     if tf.config.list_physical_devices("GPU"):
         # One seed must give one result, and cuDNN's quickest kernels do not.
         tf.config.experimental.enable_op_determinism()

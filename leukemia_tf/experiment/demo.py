@@ -5,7 +5,7 @@ from pathlib import Path
 from leukemia_tf import cache
 from leukemia_tf.catalogue.synthetic import PATIENT_PATTERN, write_smears
 from leukemia_tf.experiment.loop import run_experiment
-from leukemia_tf.runs.request import resolve
+from leukemia_tf.runs.flagfiles import resolve
 
 
 def run_demo(out: Path) -> None:

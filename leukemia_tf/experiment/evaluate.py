@@ -56,7 +56,7 @@ def evaluate(run: Run, model: Model, data: DataSpec, class_map: Sequence[str], o
             flags,
             level=catalogue.level,
             data_fingerprint=catalogue.fingerprint,
-            notes=catalogue.notes + [f"Scored {', '.join(renamed)}."] * bool(renamed),
+            notes=catalogue.notes + ([f"Scored {', '.join(renamed)}."] if renamed else []),
             warnings=warnings,
             left_out=catalogue.left_out + left_out,
         )

@@ -46,8 +46,9 @@ def export(run: Run, model: Model, out: Path) -> Path:
 
 def verify(folder: Path, model: Model, images: list[bytes]) -> None:
     """Raises unless the SavedModel in `folder` answers as `model` does."""
-    served = tf.saved_model.load(str(folder))
-    found = served.signatures["serving_default"](image_bytes=tf.constant(images))
+    with tf.device("/CPU:0"):  # Where most servers will run it.
+        served = tf.saved_model.load(str(folder))
+        found = served.signatures["serving_default"](image_bytes=tf.constant(images))
     expected = model.answer_pixels(decode_image(data, "probe") for data in images)
     probabilities = expected[[f"p_{name}" for name in model.classes]].to_numpy()
     gap = np.abs(found["probabilities"].numpy() - probabilities).max()

@@ -10,7 +10,7 @@ from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records.feed import image_feed
 from leukemia_tf.records.image_set import ImageSet
 from leukemia_tf.runs.predictions import verdict
-from leukemia_tf.runs.recipe import Recipe
+from leukemia_tf.runs.settings import Augmented, Recipe
 
 Pictures = list[tuple[str, np.ndarray, str]]
 _ERRORS_SHOWN = 8
@@ -34,6 +34,8 @@ def worst_errors(
 
 def augmentation(recipe: Recipe, images: ImageSet) -> Pictures:
     """A sheet with a row an image: its frame, then seven draws of the training's augmentation."""
+    if not isinstance(recipe, Augmented):
+        return []
     # Mixup blends whole batches, after these.
     names = [name for name in recipe.augment if name not in ("none", "mixup")]
     if not names:

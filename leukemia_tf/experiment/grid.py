@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from leukemia_tf.errors import UserError
-from leukemia_tf.runs.folder import shown_path
+from leukemia_tf.flags import shown_path
 
 MOST_RUNS = 10_000
 SEEDS = ("seed", "split_seed")

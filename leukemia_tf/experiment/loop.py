@@ -21,6 +21,7 @@ from leukemia_tf.evaluation.metrics import score
 from leukemia_tf.experiment import dataset, gallery, members, provenance, released
 from leukemia_tf.experiment.description import describe
 from leukemia_tf.experiment.model import Model
+from leukemia_tf.experiment.weights import check_weights
 from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.decision import Decision
@@ -33,12 +34,10 @@ from leukemia_tf.runs import output, ownership
 from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.predictions import predictions_table
 from leukemia_tf.runs.request import Request
+from leukemia_tf.runs.settings import Combined
 from leukemia_tf.runs.tables import read_csv, write_csv, write_json
 from leukemia_tf.serving.saved_model import write_saved_model
 from leukemia_tf.storage import COMPLETE
-
-# Where the files are and how the work is spread do not make a run another one.
-_INCIDENTAL_FLAGS = ("images", "labels", "skip_bad", "beam_pipeline_options", "strategy", "name")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +59,6 @@ class _Experiment:
             protocol=self.request.split.protocol,
             members=tuple(members.of_fold(run, fold.name) for run in self.members),
             start=Model.load(self.parent).method if self.parent else None,
-            strategy=self.request.options.strategy,
         )
 
     def table(self, rows: np.ndarray, answers: pd.DataFrame, fold: Fold) -> pd.DataFrame:
@@ -81,23 +79,26 @@ def run_experiment(
     request: Request, out: Path, members_dir: Path, light: bool = False, synthetic: bool = False
 ) -> None:
     """Fills `out` with a run. Whatever is already finished there is kept."""
-    chief = hardware.is_chief(hardware.distribution(request.options.strategy))
-    data, recipe = request.data, request.recipe
-    inputs = data.images, data.labels, recipe.init_from, *recipe.members
+    data, flags = request.data, request.flags
+    chief = hardware.is_chief(hardware.distribution(flags.get("strategy", "default")))
+    init_from = flags.get("init_from", "")
+    inputs = data.images, data.labels, init_from, *flags.get("members", ())
     with output.claim(out, "train", *inputs) if chief else contextlib.nullcontext() as owner:
         catalogue = released.as_first_split(load_catalogue(data), out)
         folds = _checked_folds(request, catalogue)
-        new_method(request.recipe, catalogue.classes)  # Refuses a bad recipe before any work.
         splits = split_table(catalogue, folds)
         info = _info(request, catalogue, folds, splits)
         info["synthetic"] = synthetic
-        parent = provenance.parent(request.recipe.init_from, catalogue, folds)
+        parent = provenance.parent(init_from, catalogue, folds)
         if not light:
-            print("\n".join([describe(catalogue), *info["warnings"]]), flush=True)
+            print("\n".join([describe(catalogue), *info["warnings"]]))
+            print(f"Device: {info['device']}.", flush=True)
         if owner:
             output.start(owner, info, _identity)
             if output.is_finished(out, light):
                 return
+            if isinstance(request.recipe, Combined):
+                check_weights(request.recipe.backbones())
             write_csv(splits, out / "splits.csv")
             if not light and not (out / "audit.json").exists():
                 _write_audit(catalogue, out)
@@ -162,6 +163,7 @@ def _info(
         "notes": catalogue.notes,
         "warnings": split_warnings(catalogue, folds) + _calibration_warnings(folds),
         "left_out": catalogue.left_out,
+        "device": hardware.device(),
     }
 
 
@@ -176,7 +178,7 @@ def _calibration_warnings(folds: list[Fold]) -> list[str]:
 
 
 def _identity(info: dict[str, Any]) -> dict[str, Any]:
-    flags = {f"--{k}": value for k, value in info["flags"].items() if k not in _INCIDENTAL_FLAGS}
+    flags = {f"--{k}": value for k, value in Request.of(info["flags"]).identity().items()}
     return flags | {
         "images and labels": info["data_fingerprint"][:12],
         "split": info["split_fingerprint"][:12],
@@ -224,7 +226,9 @@ def _run_fold(experiment: _Experiment, fold: Fold, chief: bool) -> Model | None:
         answers = model.answer(experiment.images.take(fold.test))
         write_csv(experiment.table(fold.test, answers, fold), folder / "predictions.csv")
     write_json(
-        dataclasses.asdict(fit) | {"seconds": time.monotonic() - started}, folder / "fit.json"
+        dataclasses.asdict(fit)
+        | {"seconds": time.monotonic() - started, "device": hardware.device()},
+        folder / "fit.json",
     )
     output.finish(folder)
     ownership.remove(folder / CHECKPOINT)

@@ -9,24 +9,14 @@ from typing import Any
 from leukemia_tf.errors import UserError
 from leukemia_tf.experiment.model import Model
 from leukemia_tf.methods.contract import Member
+from leukemia_tf.runs.flagfiles import resolve
 from leukemia_tf.runs.folder import Run
-from leukemia_tf.runs.request import Request, resolve
+from leukemia_tf.runs.request import Request
+from leukemia_tf.runs.settings import Combined
 from leukemia_tf.runs.tables import read_json
 
-# A member written as BACKBONE+AUGMENT is this recipe, with the settings below taken from the whole.
+# A member written as BACKBONE+AUGMENT is this recipe, with the settings that the whole passes on.
 _MEMBER_RECIPE = "claro_single"
-_SHARED = (
-    "seed",
-    "image_size",
-    "framing",
-    "weights",
-    "epochs",
-    "batch_size",
-    "balance",
-    "precision",
-)
-# A multilevel model needs these for its own head. An ensemble trains nothing but its members.
-_SCHEDULE = ("head_epochs", "batch_norm", "learning_rate", "schedule", "label_smoothing")
 
 
 def runs(
@@ -37,14 +27,14 @@ def runs(
 ) -> list[Run]:
     """Opens the members that are run folders, and has `train` make the others under `folder`."""
     recipe = request.recipe
-    if recipe.method not in ("ensemble", "multilevel"):
+    if not isinstance(recipe, Combined):
         return []
     existing = {
         name: _checked(Run.open(Path(name).expanduser()), info)
         for name in recipe.members
-        if "+" not in name or Path(name).expanduser().is_dir()
+        if name not in recipe.to_train()
     }
-    new = {name: member_request(request, name) for name in recipe.members if name not in existing}
+    new = {name: member_request(request, recipe, name) for name in recipe.to_train()}
     for name, member in new.items():
         path = folder / folder_name(name)
         print(f"Member {name}: {path}", flush=True)
@@ -62,12 +52,11 @@ def of_fold(run: Run, fold: str) -> Member:
     return Member(run.path.name, Model.load(run, fold).method, history)
 
 
-def member_request(whole: Request, name: str) -> Request:
+def member_request(whole: Request, recipe: Combined, name: str) -> Request:
     backbone, *augment = name.split("+")
-    keys = _SHARED + _SCHEDULE * (whole.recipe.method == "ensemble")
-    shared = {key: whole.flags[key] for key in keys}
-    recipe = resolve(_MEMBER_RECIPE, name=name, backbone=backbone, augment=augment, **shared).recipe
-    return dataclasses.replace(whole, recipe=recipe)
+    shared = {key: getattr(recipe, key) for key in ("seed", *recipe.passed_on())}
+    member = resolve(_MEMBER_RECIPE, name=name, backbone=backbone, augment=augment, **shared)
+    return dataclasses.replace(whole, recipe=member.recipe)
 
 
 def _checked(run: Run, info: dict[str, Any]) -> Run:

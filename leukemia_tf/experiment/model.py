@@ -19,8 +19,6 @@ from leukemia_tf.records.loose import in_chunks
 from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.ownership import writing
 from leukemia_tf.runs.predictions import answers_table
-from leukemia_tf.runs.recipe import Recipe
-from leukemia_tf.runs.request import from_flags
 
 _HEIGHT = 240
 
@@ -33,7 +31,7 @@ class Model:
     @classmethod
     def load(cls, run: Run, fold: str | None = None) -> Model:
         folder = run.model_dir if fold is None else run.fold_dir(fold)
-        method = new_method(from_flags(Recipe, run.flags), run.classes)
+        method = new_method(run.recipe, run.classes)
         method.load(folder / "model")
         return cls(method, Decision.load(folder, run.classes))
 

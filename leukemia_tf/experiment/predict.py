@@ -106,7 +106,7 @@ def predict(
             answers = _remote(server, opened, cells.stream(pictures, Picture.encoded))
         classes = [name[2:] for name in answers if name.startswith("p_")]
 
-        about = pd.DataFrame(cells.rows, columns=["image", "patient", *_BOX * fields])
+        about = pd.DataFrame(cells.rows, columns=["image", "patient", *(_BOX if fields else ())])
         marks = {key: opened.info[key] for key in ("level", "protocol")} if opened else {}
         predictions = predictions_table(about, answers, **marks)
         for line in left_out_lines(cells.skipped, "run.json"):

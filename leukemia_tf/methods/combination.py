@@ -10,8 +10,7 @@ from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Member
 from leukemia_tf.methods.network import Network
 from leukemia_tf.methods.registry import new_method
-from leukemia_tf.runs.recipe import Recipe
-from leukemia_tf.runs.request import from_flags
+from leukemia_tf.runs.recipes import recipe_of
 from leukemia_tf.runs.tables import read_json, write_json
 
 _RECIPES = "members.json"
@@ -25,14 +24,6 @@ class Combination(Network):
     member_kind = "a Keras network"
 
     members: list[Network]
-
-    def __init__(self, recipe: Recipe, classes: tuple[str, ...]) -> None:
-        super().__init__(recipe, classes)
-        if set(recipe.augment) != {"none"}:
-            raise UserError(
-                f"--augment={','.join(recipe.augment)}: each member has its own augmentation. "
-                "Write it into --members, as in densenet121+all,vgg16+flip."
-            )
 
     @property
     def framing(self) -> Framing:
@@ -73,7 +64,7 @@ class Combination(Network):
             raise UserError(f"{folder / _RECIPES}: this is not a list of recipes.")
         members = []
         for index, flags in enumerate(recipes):
-            method = new_method(from_flags(Recipe, flags), self.classes)
+            method = new_method(recipe_of(flags), self.classes)
             method.load(folder / f"member-{index}")
             members.append(Member(f"member-{index}", method, []))
         self.adopt(members)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leukemia_tf.records.image_set import Images, ImageSet
-from leukemia_tf.runs.recipe import Recipe
+from leukemia_tf.runs.settings import Recipe
 
 if TYPE_CHECKING:
     from leukemia_tf.serving.graph import ServingModel
@@ -57,7 +57,6 @@ class Context:
     protocol: str = "grouped"
     members: tuple[Member, ...] = ()
     start: Method | None = None
-    strategy: str = "default"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -18,6 +18,7 @@ from leukemia_tf.errors import UserError
 from leukemia_tf.methods.calibration import fit_temperature, fit_threshold
 from leukemia_tf.methods.contract import Method, Scores
 from leukemia_tf.methods.novelty import Novelty
+from leukemia_tf.records.feed import even_sample
 from leukemia_tf.records.image_set import Images, ImageSet
 from leukemia_tf.runs.ownership import writing
 from leukemia_tf.runs.predictions import answers_table
@@ -66,7 +67,7 @@ class Decision:
             diseased = special.softmax(logits[targets == column] / temperature, axis=1)
             threshold = fit_threshold(diseased[:, column], sensitivity)
 
-        sample = train.take(_spread_over_classes(train.targets, _REFERENCES))
+        sample = train.take(even_sample(train.targets, _REFERENCES, method.recipe.seed))
         known = method.predict(sample)
         return cls(
             classes=method.classes,
@@ -127,10 +128,3 @@ class Decision:
             raise UserError(
                 f"{folder}: decision.json or novelty.npz is damaged: {error}"
             ) from error
-
-
-def _spread_over_classes(targets: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` rows, taken from each class in turn, so that rare classes are known too."""
-    order = np.random.default_rng(0).permutation(len(targets))
-    turn = pd.Series(targets[order]).groupby(targets[order]).cumcount().to_numpy()
-    return np.sort(order[np.argsort(turn, kind="stable")[:count]])

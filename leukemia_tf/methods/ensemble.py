@@ -8,10 +8,13 @@ from leukemia_tf.methods.combination import Combination
 from leukemia_tf.methods.contract import Context, Fit
 from leukemia_tf.models.combinations import voting_classifier
 from leukemia_tf.records.image_set import Images, ImageSet
+from leukemia_tf.runs.recipes import EnsembleRecipe
 
 
 class Ensemble(Combination):
     """Nothing is trained: fitting puts the members in the order that breaks ties."""
+
+    recipe: EnsembleRecipe
 
     def build(self) -> keras.Model:
         networks = [member.serving_model().network for member in self.members]

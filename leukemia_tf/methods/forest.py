@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.dummy import DummyClassifier
+from sklearn.inspection import permutation_importance
 
 from leukemia_tf.errors import UserError
 from leukemia_tf.features import morphology
@@ -12,8 +14,10 @@ from leukemia_tf.methods import trees
 from leukemia_tf.methods.contract import Context, Fit, Scores
 from leukemia_tf.methods.measured import MeasuredMethod, stored_arrays
 from leukemia_tf.methods.trees import Trees
+from leukemia_tf.records.feed import even_sample
 from leukemia_tf.records.image_set import Images, ImageSet
 from leukemia_tf.runs.class_map import named
+from leukemia_tf.runs.recipes import CascadeRecipe, ForestRecipe
 
 # Half a tree's vote, so that a class for which no tree voted keeps a finite logit.
 _HALF_VOTE = 0.5 / trees.TREES
@@ -43,14 +47,21 @@ class MorphologyForest(MeasuredMethod):
     """One forest for all classes."""
 
     explanation = "The outlines from which the features were measured: cell green, nucleus yellow."
+    recipe: ForestRecipe
     feature_names = morphology.NAMES
 
     def stages(self) -> list[Stage]:
-        return [Stage("classes", np.arange(len(self.classes)), tuned=len(self.classes) > 2)]
+        return [
+            Stage(
+                "classes",
+                np.arange(len(self.classes)),
+                tuned=self.recipe.search and len(self.classes) > 2,
+            )
+        ]
 
     def fit(self, train: ImageSet, validation: ImageSet, context: Context) -> Fit:
         stages = self.stages()
-        usable, values = self.learnable(train, context)
+        usable, values = self.learnable(train)
         checks, check_values = self.segmented(validation)
         known = np.ma.masked_invalid(values)
         self.centre, self.spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
@@ -120,6 +131,8 @@ class MorphologyForest(MeasuredMethod):
 class MorphologyCascade(MorphologyForest):
     """Immature or mature, and then which type: P(class) = P(its side) x P(class | its side)."""
 
+    recipe: CascadeRecipe
+
     def stages(self) -> list[Stage]:
         immature = np.isin(self.classes, named(self.classes, self.recipe.immature))
         if immature.all() or not immature.any():
@@ -132,24 +145,25 @@ class MorphologyCascade(MorphologyForest):
         stages = [Stage("detection", immature.astype(int), tuned=False)]
         for name, side in (("immature_type", immature), ("mature_type", ~immature)):
             if side.sum() > 1:
-                stages.append(Stage(name, np.where(side, side.cumsum() - 1, -1), tuned=True))
+                stages.append(
+                    Stage(name, np.where(side, side.cumsum() - 1, -1), tuned=self.recipe.search)
+                )
         return stages
 
 
 def permutation_losses(forest: Trees, values: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """For each feature, the mean fall in balanced accuracy when its column is shuffled."""
-    random = np.random.default_rng(0)
-    rows = random.permutation(len(truth))[:_MOST_SHUFFLED]
-    values, truth = values[rows], truth[rows]
-    weights = 1 / np.bincount(truth)[truth]
 
-    def balanced_accuracy(table: np.ndarray) -> float:
-        return np.average(forest.probabilities(table).argmax(axis=1) == truth, weights=weights)
+    def balanced_accuracy(_: object, table: np.ndarray, truth: np.ndarray) -> float:
+        right = forest.probabilities(table).argmax(axis=1) == truth
+        return np.average(right, weights=1 / np.bincount(truth)[truth])
 
-    def shuffled(feature: int) -> float:
-        table = values.copy()
-        random.shuffle(table[:, feature])
-        return balanced_accuracy(table)
-
-    scores = [[shuffled(feature) for _ in range(_SHUFFLES)] for feature in range(values.shape[1])]
-    return balanced_accuracy(values) - np.mean(scores, axis=1)
+    rows = even_sample(truth, _MOST_SHUFFLED, 0)
+    return permutation_importance(
+        DummyClassifier(),  # Only passed on to the scoring, which has the stored trees.
+        values[rows],
+        truth[rows],
+        scoring=balanced_accuracy,
+        n_repeats=_SHUFFLES,
+        random_state=0,
+    ).importances_mean

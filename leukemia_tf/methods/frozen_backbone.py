@@ -18,7 +18,8 @@ from leukemia_tf.methods import hardware
 from leukemia_tf.methods.feature_store import FeatureStore, extractor
 from leukemia_tf.methods.weights import load_weights, save_weights
 from leukemia_tf.models.backbones import backbone_config, build_backbone
-from leukemia_tf.runs.recipe import Recipe
+from leukemia_tf.models.weight_files import weights_for
+from leukemia_tf.runs.settings import Pretrained
 from leukemia_tf.runs.tables import read_json, write_json
 
 _WEIGHTS, _STRUCTURE = "backbone.weights.h5", "backbone.json"
@@ -33,11 +34,11 @@ class FrozenBackbone:
     folder: Path
 
     @classmethod
-    def fetch(cls, recipe: Recipe, framing: Framing) -> FrozenBackbone:
+    def fetch(cls, recipe: Pretrained, framing: Framing) -> FrozenBackbone:
         """The recipe's backbone, built and put into the cache if no earlier fit did that."""
-        source = Path(recipe.weights).expanduser()
-        files = [] if recipe.weights in ("imagenet", "none") else [source, *source.glob("*")]
-        start = (recipe.weights, recipe.seed if recipe.weights == "none" else None)
+        source = weights_for(recipe.backbone, recipe.weights)
+        files = [] if source in ("imagenet", "none") else [Path(source), *Path(source).glob("*")]
+        start = (source, recipe.seed if source == "none" else None)
         key = digest(
             recipe.backbone, framing.size, start, files=sorted(filter(Path.is_file, files))
         )

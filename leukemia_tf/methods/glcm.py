@@ -13,6 +13,7 @@ from leukemia_tf.features.drawing import GREEN, write_tag
 from leukemia_tf.methods.contract import Context, Fit, Scores
 from leukemia_tf.methods.measured import MeasuredMethod, stored_arrays
 from leukemia_tf.records.image_set import Images, ImageSet
+from leukemia_tf.runs.recipes import GlcmRecipe
 
 # SciPy's name for each value of --distance.
 METRICS = {
@@ -35,12 +36,13 @@ class GlcmNeighbour(MeasuredMethod):
         "The outline inside which texture was measured, then the nearest training cells, each "
         "with its class and distance."
     )
+    recipe: GlcmRecipe
     feature_names = texture.NAMES
     # Put off until a picture is wanted, so that fitting and predicting do not pay for them.
     _thumbnails: Callable[[], list[np.ndarray]]
 
     def fit(self, train: ImageSet, validation: ImageSet, context: Context) -> Fit:
-        usable, values = self.learnable(train, context)
+        usable, values = self.learnable(train)
         self.low = values.min(axis=0)
         self.span = np.where(np.ptp(values, axis=0) > 0, np.ptp(values, axis=0), 1)
         self.cells, self.targets = (values - self.low) / self.span, usable.targets

@@ -16,13 +16,14 @@ from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Context, Fit, Scores
 from leukemia_tf.methods.frozen_backbone import FrozenBackbone
 from leukemia_tf.methods.network import Network
-from leukemia_tf.methods.svm import MOST_IMAGES, even_sample, fit_svm
+from leukemia_tf.methods.svm import MOST_IMAGES, fit_svm
 from leukemia_tf.methods.training import fit_network
 from leukemia_tf.methods.weights import load_weights, save_weights
 from leukemia_tf.models.recurrent import recurrent_classifier
 from leukemia_tf.models.svm import RbfSvm
+from leukemia_tf.records.feed import even_sample
 from leukemia_tf.records.image_set import Images, ImageSet
-from leukemia_tf.runs.recipe import Recipe
+from leukemia_tf.runs.recipes import GruBiLstmRecipe
 from leukemia_tf.runs.tables import read_json, write_json
 from leukemia_tf.storage import atomic
 
@@ -35,17 +36,10 @@ class GruBiLstm(Network):
     # With 15 images a step, the time goes into Adam's float32 update.
     gains_on_cpu = False
 
+    recipe: GruBiLstmRecipe
     frozen: FrozenBackbone
     head: keras.Model
     support_vectors = 0
-
-    def __init__(self, recipe: Recipe, classes: tuple[str, ...]) -> None:
-        super().__init__(recipe, classes)
-        if set(recipe.augment) != {"none"}:
-            raise UserError(
-                f"--augment={','.join(recipe.augment)}: GRU-BiLSTM reads features that are "
-                "computed once for each image, so it cannot augment."
-            )
 
     def build(self) -> keras.Model:
         rows = self.frozen.rows
@@ -87,11 +81,11 @@ class GruBiLstm(Network):
             self.frozen.key,
             dataclasses.replace(self.recipe, name="", head="softmax"),
             hardware.training_precision(self.recipe.precision, self.gains_on_cpu),
-            (self.classes, context.seed, context.strategy),
+            (self.classes, context.seed),
             [(part.keys.tolist(), part.targets.tolist()) for part in (train, validation)],
         ).with_suffix(".npz")
         # A worker that skipped the training would leave the others waiting.
-        if cached.exists() and context.strategy != "multi_worker":
+        if cached.exists() and self.recipe.strategy != "multi_worker":
             with hardware.precision("float32"), np.load(cached) as stored:
                 network = build()
                 network.set_weights([stored[f"arr_{i}"] for i in range(len(network.weights))])

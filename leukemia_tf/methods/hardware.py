@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,6 +40,30 @@ def precision(policy: str) -> Iterator[None]:
         yield
     finally:
         keras.config.set_dtype_policy(before)
+
+
+@contextlib.contextmanager
+def tensor_float_32() -> Iterator[None]:
+    """Lets a GPU round float32 products, which training bears and scoring does not."""
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(True)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
+
+
+def device() -> str:
+    """What the work runs on, in words."""
+    if gpus := tf.config.list_physical_devices("GPU"):
+        details = map(tf.config.experimental.get_device_details, gpus)
+        return ", ".join(each.get("device_name", "GPU") for each in details)
+    if shutil.which("nvidia-smi") or Path("/proc/driver/nvidia").exists():
+        return (
+            "CPU. An NVIDIA driver is present, but TensorFlow cannot use its GPU: check "
+            "CUDA_VISIBLE_DEVICES, or install tensorflow[and-cuda]"
+        )
+    return "CPU"
 
 
 @functools.cache

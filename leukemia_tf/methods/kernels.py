@@ -104,7 +104,11 @@ def _batch_norm(
     layer: layers.BatchNormalization, inputs: tf.Tensor, training: bool | None = None, **rest: Any
 ) -> tf.Tensor:
     plain = inputs.shape.rank == 4 and layer.axis in (-1, 3) and layer.scale and layer.center
-    if not (plain and training and layer.trainable) or inputs.dtype == tf.float16:
+    if (
+        not (plain and training and layer.trainable)
+        or layer.synchronized
+        or inputs.dtype == tf.float16
+    ):
         return layers.BatchNormalization.call(layer, inputs, training, **rest)
     outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
         inputs, layer.gamma.value, layer.beta.value, epsilon=layer.epsilon

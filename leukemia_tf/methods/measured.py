@@ -13,13 +13,15 @@ from leukemia_tf.features import measurement
 from leukemia_tf.features.drawing import overlay
 from leukemia_tf.features.masks import SegmentationError
 from leukemia_tf.features.segmentation import segment
-from leukemia_tf.methods.contract import Context, Method
+from leukemia_tf.methods.contract import Method
 from leukemia_tf.records.image_set import Images, ImageSet
+from leukemia_tf.runs.settings import Segmented
 
 
 class MeasuredMethod(Method):
     """A classifier of the features in `feature_names`."""
 
+    recipe: Segmented
     feature_names: tuple[str, ...]
 
     def measure(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
@@ -37,10 +39,8 @@ class MeasuredMethod(Method):
         rows = np.flatnonzero(problems == "")
         return images.take(rows), values[rows]
 
-    def learnable(self, train: ImageSet, context: Context) -> tuple[ImageSet, np.ndarray]:
+    def learnable(self, train: ImageSet) -> tuple[ImageSet, np.ndarray]:
         """`segmented`, for a training part."""
-        if context.start:
-            raise UserError(f"--init_from adapts networks; {self.recipe.method} is fitted afresh.")
         usable, values = self.segmented(train)
         if len(np.unique(usable.targets)) < 2:
             raise UserError(

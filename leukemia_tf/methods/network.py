@@ -17,6 +17,7 @@ from leukemia_tf.methods.weights import load_weights, save_weights
 from leukemia_tf.models.views import with_views
 from leukemia_tf.records.feed import image_feed
 from leukemia_tf.records.image_set import Images, ImageSet
+from leukemia_tf.runs.settings import Augmented, Trained
 from leukemia_tf.serving.graph import ServingModel
 
 WEIGHTS = "network.weights.h5"
@@ -29,6 +30,7 @@ class Network(Method):
     # Whether bfloat16 makes training quicker on a CPU that has it.
     gains_on_cpu = True
 
+    recipe: Trained
     network: keras.Model
 
     @abc.abstractmethod
@@ -47,8 +49,9 @@ class Network(Method):
         def fit(network: keras.Model, backbones: Sequence[keras.Layer]) -> list[dict[str, float]]:
             if isinstance(context.start, Network):
                 self._inherit(network, context.start)
+            augment = self.recipe.augment if isinstance(self.recipe, Augmented) else ("none",)
             feeds = (
-                image_feed(train, self.framing, self.recipe.augment),
+                image_feed(train, self.framing, augment),
                 image_feed(validation, self.framing),
             )
             return fit_network(network, *feeds, self.recipe, context, backbones)
@@ -69,11 +72,12 @@ class Network(Method):
         """
         policy = hardware.training_precision(self.recipe.precision, self.gains_on_cpu)
         keras.utils.set_random_seed(context.seed)
-        with hardware.precision(policy), hardware.distribution(context.strategy).scope():
+        devices = hardware.distribution(self.recipe.strategy)
+        with hardware.precision(policy), hardware.tensor_float_32(), devices.scope():
             network, backbones = start()
             history = fit(network, backbones)
             weights = network.get_weights()
-        if policy != "float32" or context.strategy != "default":
+        if policy != "float32" or self.recipe.strategy != "default":
             with hardware.precision("float32"):
                 network = build()
             network.set_weights(weights)

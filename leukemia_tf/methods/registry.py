@@ -3,8 +3,8 @@
 import pkgutil
 
 from leukemia_tf.methods.contract import Method
-from leukemia_tf.runs.recipe import METHODS, Recipe
+from leukemia_tf.runs.settings import Recipe
 
 
 def new_method(recipe: Recipe, classes: tuple[str, ...]) -> Method:
-    return pkgutil.resolve_name(f"leukemia_tf.methods.{METHODS[recipe.method]}")(recipe, classes)
+    return pkgutil.resolve_name(f"leukemia_tf.methods.{recipe.implementation}")(recipe, classes)

@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from leukemia_tf.models.svm import RbfSvm
-from leukemia_tf.records.feed import class_weights
+from leukemia_tf.records.feed import class_weights, even_sample
 
 # The kernel matrix is held in memory: 2 GB at this size, which covers all of C-NMC.
 MOST_IMAGES = 16_000
@@ -15,16 +15,6 @@ _COSTS = (1.0, 10.0, 0.1, 100.0)
 _GAMMAS = (1.0, 0.25, 4.0)
 # The margin of a class that training never saw.
 _NEVER = -10.0
-
-
-def even_sample(targets: np.ndarray, most: int, seed: int) -> np.ndarray:
-    """At most `most` rows, in order. The largest classes give up theirs first."""
-    shuffled = np.random.default_rng(seed).permutation(len(targets))
-    place = np.empty(len(targets), int)
-    for label in np.unique(targets):
-        rows = shuffled[targets[shuffled] == label]
-        place[rows] = np.arange(len(rows))
-    return np.sort(np.argsort(place, kind="stable")[:most])
 
 
 def fit_svm(

@@ -4,9 +4,11 @@ import keras
 
 from leukemia_tf.methods.network import Network
 from leukemia_tf.models.three_snet import three_snet
+from leukemia_tf.runs.recipes import ThreeSNetRecipe
 
 
 class ThreeSNet(Network):
+    recipe: ThreeSNetRecipe
     # Depthwise convolutions and pooling are bound by memory, not by arithmetic.
     gains_on_cpu = False
 

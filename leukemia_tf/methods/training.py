@@ -17,9 +17,10 @@ from leukemia_tf.methods.adam import FusedAdam
 from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.hardware import is_chief
 from leukemia_tf.methods.kernels import quick_layers
+from leukemia_tf.methods.replicas import share_batch_statistics, share_overflow
 from leukemia_tf.records.feed import Feed, class_weights, epoch_rows, labelled
 from leukemia_tf.runs.ownership import writing
-from leukemia_tf.runs.recipe import Recipe
+from leukemia_tf.runs.settings import Augmented, FineTuned, Trained
 
 CHECKPOINT = "checkpoint.npz"
 # A checkpoint can be hundreds of megabytes, so short epochs do not each write one.
@@ -39,7 +40,7 @@ def fit_network(
     network: keras.Model,
     train: Feed,
     validation: Feed,
-    recipe: Recipe,
+    recipe: Trained,
     context: Context,
     backbones: Sequence[keras.Layer] = (),
 ) -> list[dict[str, float]]:
@@ -49,11 +50,15 @@ def fit_network(
     in the fold's folder is resumed, to the weights that an unbroken run would reach.
     """
     strategy = tf.distribute.get_strategy()
-    batch_size = -(-recipe.batch_size // strategy.num_replicas_in_sync)
-    batch_size *= strategy.num_replicas_in_sync
+    batch_size, devices = recipe.batch_size, strategy.num_replicas_in_sync
+    if batch_size < devices:
+        raise UserError(f"--batch_size={batch_size} leaves some of the {devices} devices no image.")
+    if devices > 1:
+        share_batch_statistics(network)
     wanted = _class_targets(recipe, train.targets, network.output["logits"].shape[-1])
-    mixup = "mixup" in recipe.augment
-    head_epochs = min(recipe.head_epochs, recipe.epochs - 1) if backbones else 0
+    mixup = isinstance(recipe, Augmented) and "mixup" in recipe.augment
+    tuning = recipe if backbones and isinstance(recipe, FineTuned) else FineTuned()
+    head_epochs = min(tuning.head_epochs, recipe.epochs - 1)
     seeds = np.random.default_rng(context.seed).integers(2**31, size=recipe.epochs).tolist()
 
     def rows_of(epoch: int) -> np.ndarray:
@@ -84,7 +89,7 @@ def fit_network(
             head_only = epoch < head_epochs
             if optimizer is None or epoch == head_epochs:
                 resuming = optimizer is None and epoch > 0
-                _freeze(backbones, head_only, recipe)
+                _freeze(backbones, head_only, tuning)
                 rate = _rate(recipe, (recipe.epochs - head_epochs) * steps)
                 optimizer = _optimizer(network, _HEAD_RATE if head_only else rate)
                 step = _training_step(network, optimizer, batch_size)
@@ -126,7 +131,7 @@ def fit_network(
     return progress.history
 
 
-def _class_targets(recipe: Recipe, targets: np.ndarray, classes: int) -> np.ndarray:
+def _class_targets(recipe: Trained, targets: np.ndarray, classes: int) -> np.ndarray:
     """A row a class: the smoothed probabilities that it should get, times its weight."""
     smoothed = np.eye(classes) * (1 - recipe.label_smoothing) + recipe.label_smoothing / classes
     if recipe.balance != "weights":
@@ -134,7 +139,7 @@ def _class_targets(recipe: Recipe, targets: np.ndarray, classes: int) -> np.ndar
     return smoothed * class_weights(targets, classes)[:, None]
 
 
-def _freeze(backbones: Sequence[keras.Layer], head_only: bool, recipe: Recipe) -> None:
+def _freeze(backbones: Sequence[keras.Layer], head_only: bool, recipe: FineTuned) -> None:
     """Keras runs batch norm that is not trainable on its stored statistics."""
     for backbone in backbones:
         backbone.trainable = not head_only
@@ -144,7 +149,7 @@ def _freeze(backbones: Sequence[keras.Layer], head_only: bool, recipe: Recipe) -
                     layer.trainable = False
 
 
-def _rate(recipe: Recipe, steps: int) -> float | keras.optimizers.schedules.LearningRateSchedule:
+def _rate(recipe: Trained, steps: int) -> float | keras.optimizers.schedules.LearningRateSchedule:
     if recipe.schedule == "constant":
         return recipe.learning_rate
     warm_up = math.ceil(_WARM_UP_SHARE * steps)
@@ -184,6 +189,10 @@ def _training_step(
             loss = -tf.reduce_sum(targets * tf.nn.log_softmax(logits))
             scaled = optimizer.scale_loss(loss / batch_size)
         gradients = tape.gradient(scaled, variables, unconnected_gradients="zero")
+        if replica.num_replicas_in_sync > 1 and isinstance(
+            optimizer, keras.optimizers.LossScaleOptimizer
+        ):
+            gradients = share_overflow(gradients)
         optimizer.apply_gradients(zip(gradients, variables, strict=True))
         right = tf.reduce_sum(tf.cast(tf.argmax(logits, -1) == tf.argmax(targets, -1), tf.float32))
         return tf.stack([loss, right])

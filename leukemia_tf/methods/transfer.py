@@ -10,12 +10,14 @@ from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.network import Network
 from leukemia_tf.models.backbones import backbone_config, build_backbone
 from leukemia_tf.models.classifier import pooled_classifier
+from leukemia_tf.runs.recipes import TransferRecipe
 from leukemia_tf.runs.tables import read_json, write_json
 
 _STRUCTURE = "backbone.json"
 
 
 class Transfer(Network):
+    recipe: TransferRecipe
     # What rebuilds a Hugging Face preset without the network.
     structure: dict[str, Any] | None = None
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -12,6 +11,7 @@ from leukemia_tf.errors import UserError
 from leukemia_tf.models import presets, torchvision_nets
 from leukemia_tf.models.classifier import frames_input
 from leukemia_tf.models.scaling import CAFFE, SYMMETRIC, TORCH, Scaling
+from leukemia_tf.models.weight_files import PRESET, file_stem, weights_for
 
 # Keras's 0.99 (0.999 in MobileNetV2) needs thousands of steps to forget ImageNet's statistics,
 # and a fold of a few hundred smears has tens of steps an epoch.
@@ -25,11 +25,11 @@ def _application(constructor: Callable, image_size: int, weights: str) -> keras.
     if weights == "none":
         return build(weights=None)
     try:
-        return build(weights=weights if weights == "imagenet" else str(Path(weights).expanduser()))
+        return build(weights=weights)
     except Exception as error:  # Keras reports a failed download as a bare Exception.
         raise UserError(
             f"--weights={weights}: cannot load them into {constructor.__name__}: "
-            f"{str(error).splitlines()[0]}\nGive Keras's `notop` .h5 file as --weights=PATH, use "
+            f"{str(error).splitlines()[0]}\nGive --weights=FOLDER from `leukemia-tf weights`, use "
             "a preset such as --backbone=hf://timm/resnet50.a1_in1k, or start from random "
             "weights with --weights=none."
         ) from error
@@ -71,12 +71,11 @@ def build_backbone(
         weights: "imagenet" (for a preset, the preset's own), "none", or a path.
         config: from `backbone_config`. With it and weights="none", a preset needs no network.
     """
-    if weights not in ("imagenet", "none") and not Path(weights).expanduser().exists():
-        raise UserError(f"--weights={weights}: no such file. Give imagenet, none, or a path.")
-    if name.startswith(presets.PREFIX):
+    weights = weights_for(name, weights)
+    if name.startswith(PRESET):
         body, scaling, config = presets.build(name, image_size, weights, config)
     else:
-        builder, scaling, smallest = BACKBONES[_known(name)]
+        builder, scaling, smallest = BACKBONES[known_name(name)]
         if image_size < smallest:
             raise UserError(f"--image_size={image_size}: {name} needs at least {smallest} px.")
         body, config = builder(image_size, weights), None
@@ -94,8 +93,8 @@ def backbone_config(backbone: keras.Model) -> dict[str, Any] | None:
     return backbone.preset.config
 
 
-def _known(name: str) -> str:
-    key = name.lower().replace("-", "").replace("_", "")
+def known_name(name: str) -> str:
+    key = file_stem(name)
     if key not in BACKBONES:
         raise UserError(
             f"--backbone={name}: choose from {', '.join(BACKBONES)}, or give a preset such as "

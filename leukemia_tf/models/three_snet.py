@@ -1,7 +1,7 @@
 """3SNet (Yadav et al. 2023): a small separable CNN on each of the grey, LBP and HOG images."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -32,6 +32,8 @@ class Block(keras.Layer):
     def __init__(self, filters: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.filters = filters
+        # Set by a training on several devices: (values, images) to their mean over the devices.
+        self.over_devices: Callable[[Any, Any], Any] | None = None
 
     def build(self, input_shape: tuple) -> None:
         def weight(name: str, shape: tuple, initializer: Any, **options: Any) -> keras.Variable:
@@ -57,6 +59,10 @@ class Block(keras.Layer):
             inputs = ops.depthwise_conv(inputs, ops.cast(self.depthwise, dtype), padding="same")
         if training and self.trainable:
             mean, variance = self._moments(ops.cast(inputs, "float32"))
+            if self.over_devices:
+                own, count = mean, ops.shape(inputs)[0]
+                mean = self.over_devices(own, count)
+                variance = self.over_devices(variance + ops.square(own - mean), count)
             # The first batch replaces the initial variance of 1, which is 10,000 times too large
             # for small kernels and would take a hundred steps to fade.
             kept = MOMENTUM * ops.cast(ops.any(ops.not_equal(self.moving_mean, 0)), "float32")

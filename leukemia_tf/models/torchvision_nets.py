@@ -39,15 +39,17 @@ _TORCH_NAMES = {
 }
 
 
+NAMES = {"alexnet": "alexnet", "googlenet": "googlenet", "squeezenet": "squeezenet1_1"}
+
+
 def build(name: str, image_size: int, weights: str) -> keras.Model:
     """torchvision's model of that name. `weights` is "none", or its state dict as safetensors."""
     if weights == "imagenet":
         raise UserError(
             f"--weights=imagenet: {name}'s weights are published as a PyTorch pickle, which this "
-            "program does not open. Convert them once, wherever torchvision and safetensors are "
-            f'installed:\n  python -c "import safetensors.torch as s, torchvision.models as m; '
-            f"s.save_model(m.{name}(weights='DEFAULT'), '{name}.safetensors')\"\n"
-            f"and pass --weights={name}.safetensors. --weights=none starts from random weights."
+            "program does not open. Convert them with `leukemia-tf weights "
+            f"{name.removesuffix('1_1')} --out=FOLDER` and give --weights=FOLDER, or start from "
+            "random weights with --weights=none."
         )
     network = {"alexnet": _alexnet, "googlenet": _googlenet, "squeezenet1_1": _squeezenet}[name]
     pixels = keras.Input((image_size, image_size, 3))

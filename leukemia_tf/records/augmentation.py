@@ -13,7 +13,7 @@ import keras_cv
 import tensorflow as tf
 
 from leukemia_tf.framing.optics import STANDARD_NUCLEUS, WHITE, to_density, to_pixels
-from leukemia_tf.runs.recipe import WARPS
+from leukemia_tf.runs.settings import WARPS
 
 Draws = dict[str, tf.Tensor]
 # These images are spared the changes of lab, so that the own lab's fine detail is still learned.

@@ -96,6 +96,16 @@ def _blend(frames: tf.Tensor, targets: tf.Tensor, shares: tf.Tensor) -> tuple[tf
     )
 
 
+def even_sample(targets: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """At most `most` rows, in order. The largest classes give up theirs first."""
+    shuffled = np.random.default_rng(seed).permutation(len(targets))
+    place = np.empty(len(targets), int)
+    for label in np.unique(targets):
+        rows = shuffled[targets[shuffled] == label]
+        place[rows] = np.arange(len(rows))
+    return np.sort(np.argsort(place, kind="stable")[:most])
+
+
 def class_weights(targets: np.ndarray, classes: int) -> np.ndarray:
     """Weights under which every class that is present counts the same, with a mean of 1."""
     counts = np.bincount(targets, minlength=classes)

@@ -29,8 +29,8 @@ def marks(runs: Sequence[Run]) -> dict[str, str]:
         leaks = paper and run.kind == "train"
         unknown = run.scored and not leaks and run.info["level"] == "image-level"
         held = {"synthetic": _SYNTHETIC} if run.info["synthetic"] else {}
-        held |= {"paper's protocol": _PAPER * leaks} if paper else {}
-        held |= {run.info["level"]: _IMAGE_LEVEL * unknown} if run.info["level"] else {}
+        held |= {"paper's protocol": _PAPER if leaks else ""} if paper else {}
+        held |= {run.info["level"]: _IMAGE_LEVEL if unknown else ""} if run.info["level"] else {}
         found |= {mark: found.get(mark) or warning for mark, warning in held.items()}
     return found
 
@@ -57,7 +57,7 @@ def shared_alarms(runs: Mapping[str, Run]) -> list[str]:
     for texts in sorted(raised.values(), key=len, reverse=True):
         name, text = next(iter(texts.items()))
         if len(texts) < len(runs) or len(set(texts.values())) > 1:
-            others = f", and similarly in {len(texts) - 1:,} more" * (len(texts) > 1)
+            others = f", and similarly in {len(texts) - 1:,} more" if len(texts) > 1 else ""
             text = f"In {name}{others}: {text}"
         shown.append(text)
     return shown

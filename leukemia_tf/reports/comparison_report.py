@@ -90,7 +90,11 @@ def _write(runs: dict[str, Run], gaps: dict[str, Differences], out: Path) -> Pat
             ),
         ],
         "Settings": [
-            exhibits.table("settings", "The flags in which the runs differ.", _settings(runs))
+            exhibits.table(
+                "settings",
+                "The flags in which the runs differ; empty where a run does not use one.",
+                _settings(runs),
+            )
         ],
     }
     best = max(runs, key=lambda name: metrics[name]["balanced_accuracy"]["value"])

@@ -5,22 +5,9 @@ from typing import Any
 import pandas as pd
 
 from leukemia_tf.evaluation.resampling import DRAWS
-from leukemia_tf.runs.folder import Run, shown_path
+from leukemia_tf.flags import shown_path
+from leukemia_tf.runs.folder import Run
 
-_MODELS = {
-    "3snet": "3SNet (Yadav et al. 2023) on the {channels} images at {image_size} px",
-    "transfer": "the backbone {backbone} at {image_size} px, from {start}",
-    "multilevel": "a multilevel network (Claro et al. 2022): a dense classifier on the joined "
-    "feature maps of {members}",
-    "ensemble": "an ensemble (Claro et al. 2022) of {members}, with {voting} voting",
-    "gru_bilstm": "a GRU and two BiLSTMs (Mohammed et al. 2023) on the frozen features of "
-    "{backbone} at {image_size} px, from {start}, with the {head} head",
-    "morphology_forest": "a random forest on shape and colour features of the segmented cell "
-    "(Dasariraju et al. 2020)",
-    "morphology_cascade": "a cascade of two random forests on shape and colour features of the "
-    "segmented cell (Dasariraju et al. 2020)",
-    "glcm": "a nearest neighbour by {distance} distance on GLCM texture features",
-}
 _SPLITS = {
     "cv": "{folds}-fold cross-validation, after which the final model was fitted on all folds",
     "holdout": "one 80/20 split",
@@ -34,32 +21,18 @@ _PAPER_SPLITS = {
     "oversample_90/10": "one 90/10 split made after oversampling",
     "per_class": "one draw of {train_per_class} training images a class, testing on the rest",
 }
-_BALANCE = {
-    "none": "",
-    "oversample": " Rare classes were oversampled in the training part.",
-    "weights": " The loss was weighted by class.",
-}
 
 
-def methods_paragraph(run: Run, images: pd.DataFrame, trained_by_epoch: bool) -> str:
+def methods_paragraph(run: Run, images: pd.DataFrame) -> str:
     """`images` holds a row for each image of the run, with its label, patient and source."""
     if run.served:
         return f"{_data(run, images)} The answers came from TF Serving at {run.info['run']}."
-    flags: dict[str, Any] = {
-        name: run.flag_text(name).replace(",", ", ") if isinstance(value, list | str) else value
-        for name, value in run.flags.items()
-    }
-    starts = {"none": "random weights", "imagenet": "its pretrained weights"}
-    flags["start"] = starts.get(flags["weights"], f"the weights in {flags['weights']}")
-    sentences = [_data(run, images), f"The model was {_MODELS[flags['method']].format(**flags)}."]
-    if flags["framing"] == "cell":
-        sentences.append("Each image was framed on its cell, at a standard size and stain.")
-    if flags["views"] > 1:
-        sentences.append(f"Each answer averaged {flags['views']} turned and mirrored views.")
+    recipe, flags = run.recipe, run.flags
+    sentences = [_data(run, images), f"The model was {recipe.model()}."]
     if run.kind == "train":
-        if flags["init_from"]:
-            sentences.append(f"It was adapted from the model of {flags['init_from']}.")
-        sentences += [_training(flags)] * trained_by_epoch + [_split(flags)]
+        if flags.get("init_from"):
+            sentences.append(f"It was adapted from the model of {run.flag_text('init_from')}.")
+        sentences += filter(None, [recipe.fitting(), _split(flags)])
     else:
         sentences.append(
             f"It was trained in {shown_path(run.info['run'])}, and was not changed here."
@@ -89,27 +62,6 @@ def _data(run: Run, images: pd.DataFrame) -> str:
     left_out = len(run.info["left_out"])
     dropped = f" {left_out:,} more files were left out." if left_out else ""
     return f"The data were {len(images):,} {kind} ({classes}){whose}.{dropped}"
-
-
-def _training(flags: dict[str, Any]) -> str:
-    head_epochs = min(flags["head_epochs"], flags["epochs"] - 1)
-    pretrained = flags["method"] == "multilevel" or (
-        flags["method"] == "transfer" and flags["weights"] != "none"
-    )
-    frozen = f", the first {head_epochs} on a frozen backbone" * (pretrained and head_epochs > 0)
-    epochs = "1 epoch" if flags["epochs"] == 1 else f"{flags['epochs']} epochs"
-    schedule = (
-        "with warm-up and cosine decay"
-        if flags["schedule"] == "cosine"
-        else "keeping the epoch with the lowest validation loss"
-    )
-    smoothing = f", label smoothing {flags['label_smoothing']}" * bool(flags["label_smoothing"])
-    return (
-        f"It was trained with Adam for {epochs}{frozen} (rate "
-        f"{flags['learning_rate']:g}, batches of {flags['batch_size']}{smoothing}, seed "
-        f"{flags['seed']}), {schedule}. Augmentation: {flags['augment']}."
-        + _BALANCE[flags["balance"]]
-    )
 
 
 def _split(flags: dict[str, Any]) -> str:

@@ -5,8 +5,6 @@ from pathlib import Path
 
 from leukemia_tf.runs.folder import Run
 
-_WITHOUT_GRAPH = ("morphology_forest", "morphology_cascade", "glcm")
-
 
 def next_steps(run: Run, out: Path, subject: str = "") -> dict[str, str]:
     """Each purpose and its command, to be run beside `out`, the folder of the page.
@@ -31,7 +29,7 @@ def next_steps(run: Run, out: Path, subject: str = "") -> dict[str, str]:
         )
     steps[f"Score {it} on another lab's labelled images"] = use("evaluate", "--images=OTHER_LAB")
     steps[f"Classify new images with {it}"] = use("predict", "--images=NEW_IMAGES")
-    if run.flags["method"] not in _WITHOUT_GRAPH:
+    if run.recipe.exports:
         steps[f"Export {it} for TF Serving"] = use("export")
     return steps
 

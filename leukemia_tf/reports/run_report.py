@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from leukemia_tf.evaluation.published import published_for
+from leukemia_tf.flags import shown_path
 from leukemia_tf.reports import caveats, charts, results
 from leukemia_tf.reports.exhibits import NAMES, Cell, Exhibits, Row
 from leukemia_tf.reports.methods_text import methods_paragraph
@@ -14,7 +15,7 @@ from leukemia_tf.reports.page import write_page
 from leukemia_tf.reports.pictures import read_pictures
 from leukemia_tf.reports.stages import stage_table
 from leukemia_tf.runs import ownership
-from leukemia_tf.runs.folder import Run, shown_path
+from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.tables import read_csv
 
 _TITLES = {"train": "Training report", "evaluate": "Outside evaluation", "predict": "Predictions"}
@@ -66,7 +67,7 @@ def write_report(folder: Path) -> Path:
         audit_alarms=len(caveats.findings(run, "alarm")),
         sections={name: list(filter(None, shown)) for name, shown in sections.items()},
         pictures=read_pictures(run),
-        methods=methods_paragraph(run, images, bool(histories)),
+        methods=methods_paragraph(run, images),
         steps=next_steps(run, run.path),
         images_name=shown_path(run.flags.get("images", "")),
     )
@@ -108,6 +109,15 @@ def _published(exhibits: Exhibits, run: Run, metrics: dict[str, Any], images: in
             "Published": Cell({"value": value}, name),
         }
         for name, value in published.scores.items()
+    ]
+    rows += [
+        {
+            "Metric": f"{NAMES[name]} of {label}",
+            "This run": Cell(metrics["by_class"][label][name], name),
+            "Published": Cell({"value": value}, name),
+        }
+        for label, scores in published.by_class.items()
+        for name, value in scores.items()
     ]
     caption = (
         f"Published by {published.source} under this protocol, and not measured here. The paper "

@@ -15,7 +15,7 @@ _METRICS = ("accuracy", "balanced_accuracy", "macro_precision", "roc_auc")
 def stage_table(exhibits: Exhibits, run: Run, predictions: pd.DataFrame) -> Any:
     """None unless the run is a cascade that was scored on its own classes."""
     own_classes = all(f"p_{name}" in predictions for name in run.classes)
-    if run.flags["method"] != "morphology_cascade" or not own_classes:
+    if "immature" not in run.flags or not own_classes:
         return None
     rows: list[Row] = [
         {"Stage": _TITLES[stage], "Images": scores["images"]}

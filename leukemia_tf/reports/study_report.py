@@ -10,7 +10,9 @@ from urllib.parse import quote
 import pandas as pd
 
 from leukemia_tf.evaluation import comparison
+from leukemia_tf.evaluation.formulas import OF_POSITIVE_CLASS
 from leukemia_tf.evaluation.metrics import spreads
+from leukemia_tf.evaluation.published import published_for
 from leukemia_tf.reports import caveats, charts, comparison_report
 from leukemia_tf.reports.comparison_report import DIFFERENCES, difference_cells, published_cells
 from leukemia_tf.reports.exhibits import DECIMALS, NAMES, Cell, Exhibits, Row, cells
@@ -24,10 +26,20 @@ _WEIGHTED = ("weighted_precision", "weighted_recall", "weighted_f1")
 FORMS = {
     "plain": ("balanced_accuracy", "accuracy", "macro_f1", "kappa", "roc_auc"),
     "claro": ("accuracy", *_WEIGHTED, "macro_f1", "loss", "kappa"),
+    "dasariraju": (
+        "accuracy",
+        "precision",
+        "sensitivity",
+        "specificity",
+        "macro_precision",
+        "roc_auc",
+    ),
     "mohammed": ("accuracy", "sensitivity", "specificity", "precision", "f1"),
     "3snet": ("macro_precision", "macro_recall", "macro_f1", "weighted_f1", "accuracy"),
     "glcm": ("mcc", "accuracy", "error_rate", "sensitivity", "specificity", "precision"),
 }
+# With two classes, Claro et al. give these for the disease class.
+_OF_DISEASE = dict(zip(_WEIGHTED, ("precision", "sensitivity", "f1"), strict=True))
 _OVER_FOLDS = ("claro", "3snet")
 _LOWER_IS_BETTER = ("loss", "error_rate")
 
@@ -87,6 +99,15 @@ def _balanced_accuracy(entry: Entry) -> float:
     return spreads([run.metrics() for run in entry.runs])["balanced_accuracy"]["mean"]
 
 
+def _columns(form: str, runs: list[Run]) -> list[str]:
+    if not all(run.info["positive_class"] for run in runs):
+        return [
+            name for name in FORMS[form] if form != "dasariraju" or name not in OF_POSITIVE_CLASS
+        ]
+    two_classes = form == "claro" and all(len(run.classes) == 2 for run in runs)
+    return [_OF_DISEASE.get(name, name) if two_classes else name for name in FORMS[form]]
+
+
 class _Table:
     """One table of a study, and the differences and curves that go with it."""
 
@@ -101,6 +122,7 @@ class _Table:
             {flag: entry.settings.get(flag, "") for flag in varied or flags} for entry in entries
         ]
         self._metrics = [[run.metrics() for run in entry.runs] for entry in entries]
+        self._columns = _columns(form, [run for entry in entries for run in entry.runs])
         self._repeated = any(len(entry.runs) > 1 for entry in entries)
         self._summaries = [self._summary(repeats) for repeats in self._metrics]
         # Each run is paired with the table's first run on the same folds.
@@ -119,7 +141,7 @@ class _Table:
         ]
         return [
             self._scores(),
-            *(self._by_fold_or_class() if self._form == "3snet" else []),
+            *(self._by_fold_or_class() if self._form in ("3snet", "dasariraju") else []),
             *(self._curves() if self._repeated else []),
             self._table("differences", f"Paired on identical folds. {DIFFERENCES}", paired),
             self._table(
@@ -149,7 +171,7 @@ class _Table:
 
     def _scores(self) -> Any:
         rows = [dict(label) for label in self._labels]
-        for name in FORMS[self._form]:
+        for name in self._columns:
             column = [Cell(summary[name], name) for summary in self._summaries]
             values = [cell.value for cell in column if cell.value is not None]
             best = (min if name in _LOWER_IS_BETTER else max)(values, default=None)
@@ -163,21 +185,30 @@ class _Table:
         counts = " or ".join(map(str, sorted({len(e.runs) for e in self._entries} - {1})))
         over = f"{counts} repeats" if self._repeated else "folds"
         kinds = {"sd" in summary["accuracy"] for summary in self._summaries}
-        caption = [f"Mean ± sd over {over}."] * (True in kinds)
-        caption += ["Brackets hold 95% intervals over split groups."] * (False in kinds)
-        caption += ["The best value is in bold."] * rivals
-        caption += [f"All rows: {' '.join(self._shared)}."] * bool(self._shared)
+        sentences = {
+            f"Mean ± sd over {over}.": True in kinds,
+            "Brackets hold 95% intervals over split groups.": False in kinds,
+            "The best value is in bold.": rivals,
+            f"All rows: {' '.join(self._shared)}.": self._shared,
+        }
+        caption = [sentence for sentence, applies in sentences.items() if applies]
         return self._exhibits.table(self._name, " ".join(caption), rows)
 
     def _by_fold_or_class(self) -> list[Any]:
         folds: list[Row] = []
         classes: list[Row] = []
-        for label, (metrics, *_) in zip(self._labels, self._metrics, strict=True):
+        for label, entry, (metrics, *_) in zip(
+            self._labels, self._entries, self._metrics, strict=True
+        ):
+            published = published_for(entry.runs[0])
             for fold, scores in metrics["by_fold"].items():
-                folds.append(label | {"Fold": fold} | cells(scores, FORMS[self._form]))
+                folds.append(label | {"Fold": fold} | cells(scores, self._columns))
             for name, scores in {} if metrics["by_fold"] else metrics["by_class"].items():
                 counted: Row = {"Class": name, "Images": scores["images"]}
-                classes.append(label | counted | cells(scores, ("precision", "recall")))
+                counted |= cells(scores, ("precision", "recall"))
+                for rate, value in published.by_class.get(name, {}).items() if published else ():
+                    counted[f"Published {rate}"] = Cell({"value": value})
+                classes.append(label | counted)
         return [
             self._table("by_fold", "Each fold, with a fresh model in each.", folds),
             self._table("by_class", "Each class of the test part.", classes),
@@ -193,7 +224,7 @@ class _Table:
         if not counted or len(self._labels) < 2 or not all(len(m) > 1 for m in self._metrics):
             return []
         panels = {}
-        for name in FORMS[self._form]:
+        for name in self._columns:
             lines: dict[str, dict[int, Any]] = defaultdict(dict)
             for label, summary in zip(self._labels, self._summaries, strict=True):
                 line = " ".join(str(value) for flag, value in label.items() if flag != counted[0])

@@ -1,14 +1,19 @@
 """The folder that `train`, `evaluate` and `predict` write. docs/runs.md describes its files."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from leukemia_tf.errors import UserError
+from leukemia_tf.flags import shown_path
+from leukemia_tf.runs.recipes import recipe_of
+from leukemia_tf.runs.request import Request
+from leukemia_tf.runs.settings import Recipe
 from leukemia_tf.runs.tables import read_csv, read_json
 from leukemia_tf.storage import COMPLETE
 
@@ -39,9 +44,16 @@ class Run:
     def kind(self) -> str:
         return self.info["kind"]
 
-    @property
+    @functools.cached_property
     def flags(self) -> dict[str, Any]:
-        return self.info["flags"]
+        """Those that had an effect. Format 1 stored all."""
+        stored = self.info["flags"]
+        idle = Request.of(stored).idle if "method" in stored else {}
+        return {name: value for name, value in stored.items() if name not in idle}
+
+    @property
+    def recipe(self) -> Recipe:
+        return recipe_of(self.flags)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -108,12 +120,6 @@ class Run:
         if missing := [column for column in columns if column not in table]:
             raise UserError(f"{self.path / name} lacks the columns {', '.join(missing)}.")
         return table
-
-
-def shown_path(text: str) -> str:
-    """An absolute path by its last name. Reports travel, and folders name people and machines."""
-    is_absolute = text.startswith(("/", "~")) or PureWindowsPath(text).is_absolute()
-    return PureWindowsPath(text).name if is_absolute else text
 
 
 def _check_info(info: Any, file: Path) -> None:

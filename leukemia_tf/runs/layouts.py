@@ -67,6 +67,7 @@ _FORMAT_1 = {
 LAYOUTS: dict[str, tuple[str, ...]] = _FORMAT_1 | {
     # It only ever adds: the next free version, and the server's files where there are none.
     "export": (),
+    "weights": (),
 }
 
 

@@ -12,7 +12,9 @@ from leukemia_tf.serving.client import MODEL_NAME
 WARMUP_FILE = "tf_serving_warmup_requests"
 
 _BATCHING = """\
-max_batch_size { value: 32 }
+max_batch_size { value: 1024 }
+enable_large_batch_splitting { value: true }
+max_execution_batch_size { value: 32 }
 batch_timeout_micros { value: 5000 }
 max_enqueued_batches { value: 100 }
 num_batch_threads { value: 2 }
@@ -21,9 +23,11 @@ _COMPOSE = f"""\
 # TF Serving has no authentication, so its ports are open to this machine only.
 services:
   {MODEL_NAME}:
-    image: tensorflow/serving
+    image: tensorflow/serving:2.21.0
     environment:
       MODEL_NAME: {MODEL_NAME}
+      # On a GPU, products stay float32.
+      NVIDIA_TF32_OVERRIDE: "0"
     command:
       - --enable_batching
       - --batching_parameters_file=/models/{MODEL_NAME}/batching.config

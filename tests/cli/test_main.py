@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 
 from leukemia_tf.cli.main import main
 from leukemia_tf.cli.tools import TOOLS
+from leukemia_tf.runs.flagfiles import resolve
 from leukemia_tf.runs.folder import Run
 
 ROOT = Path(__file__).parents[2]
@@ -44,13 +46,15 @@ def test_a_mistake_exits_2_with_one_message(arguments, named, capsys, tmp_path, 
 
 def test_a_flagfile_is_overridden_by_the_flags_after_it(tiny, tmp_path, capsys):
     arguments = [
-        f"--flagfile={ROOT / 'configs/glcm.cfg'}",
+        f"--flagfile={ROOT / 'configs/robust.cfg'}",
+        "--method=glcm",
         "--split=holdout",
         "--distance=manhattan",
     ]
     assert main(["train", *arguments, f"--images={tiny['images']}", f"--out={tmp_path}"]) == 0
     printed = capsys.readouterr().out
     assert '"distance": "manhattan"' in (tmp_path / "run.json").read_text()
+    assert not re.search("framed|views|resnet", (tmp_path / "report.html").read_text())
     assert printed.index("lymphocyte") < printed.index("balanced accuracy")
     assert "patient-level" in printed and printed.endswith(f"{tmp_path / 'report.html'}\n")
     assert main(["export", f"--run={tmp_path}", f"--out={tmp_path / 'served'}"]) == 2
@@ -64,6 +68,13 @@ def test_a_study_varies_a_recipes_own_flag_and_compare_leaves_its_report_alone(t
     assert [Run.open(run).flags["distance"] for run in runs] == ["euclidean", "manhattan"]
     assert main(["compare", *runs, f"--out={tmp_path}"]) == 2
     assert [main(["compare", *runs, f"--out={tmp_path / 'pair'}"]) for _ in range(2)] == [0, 0]
+
+
+def test_help_lists_the_recipes_and_the_defaults_real_values(capsys):
+    assert main(["train", "--help"]) == 0
+    printed = capsys.readouterr().out
+    assert "  morphology_cascade " in printed
+    assert f"(default: '{resolve().recipe.backbone}')" in printed
 
 
 def test_a_file_name_that_is_not_text_is_named(tmp_path, capsys):

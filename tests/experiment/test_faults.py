@@ -23,6 +23,13 @@ from leukemia_tf.runs.folder import Run
 pytestmark = pytest.mark.slow
 
 
+TWO_DEVICES = """
+        import tensorflow as tf
+        [cpu], half = tf.config.list_physical_devices("CPU"), tf.config.LogicalDeviceConfiguration()
+        tf.config.set_logical_device_configuration(cpu, [half, half])
+"""
+
+
 def arguments(flags):
     return ["train", *(f"--{name}={value}" for name, value in flags.items())]
 
@@ -95,9 +102,9 @@ def test_a_run_killed_in_its_fold_and_then_in_its_export_ends_as_an_unbroken_one
     ],
 )
 def test_a_full_disk_or_ctrl_c_keeps_the_finished_folds(
-    tiny, tmp_path, monkeypatch, capsys, fault, code, said
+    quick, tmp_path, monkeypatch, capsys, fault, code, said
 ):
-    command = arguments(tiny | {"method": "glcm", "split": "cv", "folds": 2, "out": tmp_path})
+    command = arguments(quick | {"split": "cv", "folds": 2, "out": tmp_path})
     write_csv = loop.write_csv
 
     def fail_in_the_second_fold(table, path):
@@ -115,20 +122,15 @@ def test_a_full_disk_or_ctrl_c_keeps_the_finished_folds(
     assert len(probabilities(tmp_path)) == 72
 
 
-def test_two_devices_and_two_workers_train_the_same_model(tiny, trained_run, tmp_path):
-    # 7 is odd, and divides neither the training part nor the test part.
-    flags = tiny | {"batch_size": 7, "epochs": 2}
+def test_one_device_two_devices_and_two_workers_train_the_same_model(tiny, trained_run, tmp_path):
+    # 7 is odd, and divides neither part. At a usual rate, Adam would magnify rounding errors.
+    flags = tiny | {"batch_size": 7, "epochs": 2, "learning_rate": 1e-6}
     no_export = """
         from leukemia_tf.experiment import loop
         loop.write_saved_model = lambda *_: None
     """
-    two_devices = """
-        import tensorflow as tf
-        [cpu], half = tf.config.list_physical_devices("CPU"), tf.config.LogicalDeviceConfiguration()
-        tf.config.set_logical_device_configuration(cpu, [half, half])
-    """
     mirrored = arguments(flags | {"strategy": "mirrored", "out": tmp_path / "mirrored"})
-    assert status(start(mirrored, two_devices + no_export)) == 0
+    assert status(start(mirrored, TWO_DEVICES + no_export)) == 0
 
     with (
         socket.create_server(("127.0.0.1", 0)) as first,
@@ -142,9 +144,43 @@ def test_two_devices_and_two_workers_train_the_same_model(tiny, trained_run, tmp
 
     tested = Run.open(trained_run).predictions()["image"].tolist()
     assert Run.open(tmp_path / "workers").predictions()["image"].tolist() == tested
-    np.testing.assert_allclose(
-        probabilities(tmp_path / "workers"), probabilities(tmp_path / "mirrored"), atol=1e-3
-    )
+    one = probabilities(leukemia_tf.train(out=tmp_path / "one", light=True, **flags))
+    for name in ("mirrored", "workers"):
+        np.testing.assert_allclose(probabilities(tmp_path / name), one, atol=2e-3)
+
+
+def test_two_devices_share_their_gradients_and_an_overflow_on_either():
+    check = """
+        import keras, numpy as np
+        from leukemia_tf.methods import hardware, training
+        from leukemia_tf.models.classifier import classifier
+        from leukemia_tf.methods.replicas import share_batch_statistics
+        from leukemia_tf.models.three_snet import three_snet
+        moments, frames = [], tf.random.uniform((7, 32, 32, 3), 0, 255, seed=0)
+        for name in ("default", "mirrored"):
+            keras.utils.set_random_seed(0)
+            with hardware.distribution(name).scope():
+                network = three_snet(32, ["grey"], 2)
+                if name == "mirrored":
+                    share_batch_statistics(network)
+                optimizer = training._optimizer(network, 0.1)
+                training._training_step(network, optimizer, 7)(frames, tf.one_hot([0, 1] * 3 + [0], 2))
+                moments.append([each.numpy() for each in optimizer._momentums])
+        for one, two in zip(*moments):
+            np.testing.assert_allclose(two, one, atol=1e-3 * abs(one).max())
+
+        with hardware.precision("mixed_float16"), hardware.distribution("mirrored").scope():
+            inputs = keras.Input((1,))
+            hidden = keras.layers.Dense(4, kernel_initializer="ones")(inputs)
+            network = classifier(inputs, hidden, 2, "net")
+            optimizer = training._optimizer(network, 0.1)
+            before, scale = network.get_weights(), float(optimizer.dynamic_scale.numpy())
+            step = training._training_step(network, optimizer, 2)
+            step(tf.constant([[0.0], [1e4]]), tf.constant([[0.0, 0.0], [0.5, 0.5]]))
+        np.testing.assert_equal(network.get_weights(), before)
+        assert optimizer.dynamic_scale.numpy() == scale / 2
+    """
+    assert status(start(["--version"], TWO_DEVICES + check)) == 0
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")

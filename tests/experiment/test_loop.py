@@ -27,7 +27,7 @@ def test_a_run_learns_and_holds_its_documented_files(trained_run):
     assert splits.groupby("patient")["inner_0"].nunique().max() == 1
     accuracy = run.optional("metrics.json")["accuracy"]["value"]
     assert accuracy == pytest.approx((predictions["predicted"] == predictions["label"]).mean())
-    assert accuracy >= 0.8
+    assert accuracy >= 0.8 and run.info["device"]
     for name in ("report.html", "audit.json", "saved_model/1/saved_model.pb", "folds/0/COMPLETE"):
         assert (trained_run / name).is_file()
 
@@ -62,12 +62,12 @@ def test_a_changed_image_makes_it_a_different_run(trained_run, tiny, tmp_path):
         leukemia_tf.train(out=trained_run, **tiny | {"images": images})
 
 
-def test_a_failed_start_does_not_use_up_the_folder_and_the_users_files_stay(tiny, tmp_path):
+def test_a_failed_start_does_not_use_up_the_folder_and_the_users_files_stay(quick, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    broken = tiny | {"method": "transfer", "weights": tmp_path / "absent.h5"}
+    broken = quick | {"method": "transfer", "weights": tmp_path / "absent.h5"}
     with pytest.raises(UserError, match=r"absent.h5"):
         leukemia_tf.train(out=tmp_path, light=True, **broken)
-    leukemia_tf.train(out=tmp_path, light=True, **tiny | {"method": "glcm"})
+    leukemia_tf.train(out=tmp_path, light=True, **quick)
     assert Run.open(tmp_path).flags["method"] == "glcm"
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
@@ -98,13 +98,12 @@ def test_cross_validation_starts_afresh_and_nothing_fitted_sees_a_test_image(
         assert not set(tested["image"]) & fitted[fold]
 
 
-def test_the_threshold_reaches_the_target_on_inner_validation(tiny, tmp_path):
+def test_the_threshold_reaches_the_target_on_inner_validation(quick, tmp_path):
     images = shutil.copytree(
-        tiny["images"], tmp_path / "two", ignore=shutil.ignore_patterns("neutrophil")
+        quick["images"], tmp_path / "two", ignore=shutil.ignore_patterns("neutrophil")
     )
-    flags = tiny | {
+    flags = quick | {
         "images": images,
-        "method": "glcm",
         "target_sensitivity": 1,
         "patient_pattern": "none",
     }
@@ -117,7 +116,7 @@ def test_the_threshold_reaches_the_target_on_inner_validation(tiny, tmp_path):
     assert set(validation["level"]) == {"image-level"}
 
 
-def test_members_of_other_folds_are_refused(trained_run, tiny, tmp_path):
-    flags = tiny | {"method": "ensemble", "members": [trained_run] * 3, "split_seed": 5}
+def test_members_of_other_folds_are_refused(trained_run, quick, tmp_path):
+    flags = quick | {"method": "ensemble", "members": [trained_run] * 3, "split_seed": 5}
     with pytest.raises(UserError, match="trained on other folds"):
         leukemia_tf.train(out=tmp_path, light=True, **flags)

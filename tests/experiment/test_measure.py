@@ -69,7 +69,7 @@ def test_measuring_again_replaces_only_its_own_results(images, tmp_path):
     measure(images, tmp_path / "out")
     measure(images / "=<b>blank.png", tmp_path / "out", segmenter="multiotsu")
     assert [path.name for path in (tmp_path / "out/masks").iterdir()] == ["=<b>blank.png.png"]
-    with pytest.raises(UserError, match="would be replaced"):
+    with pytest.raises(UserError, match="is an input"):
         measure(tmp_path / "out/masks", tmp_path / "out")
     (tmp_path / "mine/masks").mkdir(parents=True)
     with pytest.raises(UserError, match="already holds masks"):

@@ -1,21 +1,22 @@
 """The study's planning and tables around a stand-in for training, and one real study."""
 
+from leukemia_tf.runs import ownership
 import pandas as pd
 import pytest
 
 from leukemia_tf.catalogue.synthetic import write_smears
 from leukemia_tf.errors import UserError
 from leukemia_tf.experiment import api
-from leukemia_tf.experiment.grid import expand
-from leukemia_tf.experiment.study import run_study
+from leukemia_tf.experiment.study import plan, run_study
 from leukemia_tf.reports.study_report import FORMS
-from leukemia_tf.runs.request import recipe_files
+from leukemia_tf.runs.flagfiles import recipe_files
+from leukemia_tf.runs.tables import read_json, write_json
 from tests.invented_runs import invented_predictions, write_run
 
 
 @pytest.fixture(scope="module")
 def cells(tmp_path_factory):
-    return str(write_smears(tmp_path_factory.mktemp("cells"), patients=4, cells=2))
+    return str(write_smears(tmp_path_factory.mktemp("cells"), patients=7, cells=1))
 
 
 @pytest.fixture
@@ -23,12 +24,15 @@ def trained(monkeypatch):
     """The calls of `api.train`, which writes invented runs that do better under a leak."""
     calls = []
 
+    monkeypatch.setattr("leukemia_tf.experiment.weights.check_weights", lambda _: None)
+
     def train(out, members_dir, light, **flags):
         calls.append({"out": out, "members_dir": members_dir, "light": light})
         flags = api.resolve(**flags).flags
         skill = 3 if flags["protocol"] == "paper" else 1
         rows = invented_predictions(["a", "b"], seed=len(calls), skill=skill, folds=2)
-        write_run(out, rows, flags, positive_class="b", split_fingerprint=flags["split_seed"])
+        with ownership.claim(out, "train"):
+            write_run(out, rows, flags, positive_class="b", split_fingerprint=flags["split_seed"])
 
     monkeypatch.setattr(api, "train", train)
     return calls
@@ -47,9 +51,8 @@ def test_shipped_studies_hold_valid_runs(name, runs):
     flags = [line[2:].split("=", 1) for line in lines if line.startswith("--")]
     overrides = {flag: value for flag, value in flags if flag != "grid"}
     assert overrides.pop("table") in FORMS
-    rows, notes = expand([value for flag, value in flags if flag == "grid"], overrides)
-    requests = {api.resolve(**row.settings, **overrides) for row in rows}
-    assert len(requests) == len(rows)
+    rows, notes = plan([value for flag, value in flags if flag == "grid"], overrides)
+    assert len({row.repeats[0].request for row in rows}) == len(rows)
     assert (sum(len(row.repeats) for row in rows), notes) == (runs, [])
 
 
@@ -72,7 +75,7 @@ def test_an_ensemble_looks_for_members_where_the_single_networks_are(tmp_path, c
 
 
 def test_repeats_are_averaged_into_one_row_and_a_curve(tmp_path, cells, trained):
-    grid = ["recipe=glcm train_per_class=5..6 split_seed=0..2"]
+    grid = ["recipe=glcm protocol=paper train_per_class=5..6 split_seed=0..2"]
     run_study(grid, {"images": cells}, tmp_path, "glcm")
     assert [call["light"] for call in trained] == [False, True, True] * 2
     each = pd.read_csv(tmp_path / "comparison.csv").groupby("settings")["mcc"]
@@ -98,6 +101,7 @@ def test_the_gap_between_protocols_is_paper_minus_grouped(tmp_path, cells, train
     [
         ("recipe=glcm distance=canberra|crow", "", "distance=crow"),
         ("recipe=glcm epoch=1", "", "epoch"),
+        ("recipe=glcm train_per_class=5..6", "", "--train_per_class is for"),
         ("recipe=glcm split=none", "", "nothing to show"),
         ("recipe=glcm protocol=paper train_per_class=9", "", "nothing to test"),
         ("recipe=glcm", "other", "--table=other"),
@@ -111,12 +115,30 @@ def test_a_mistake_stops_the_study_before_any_training(
     assert not trained
 
 
+def test_a_flag_goes_to_the_runs_that_use_it():
+    rows, _ = plan(["recipe=glcm|3snet epochs=1|2"], {"distance": "manhattan"})
+    assert [row.repeats[0].flags for row in rows] == [
+        {"recipe": "glcm", "distance": "manhattan"},
+        {"recipe": "3snet", "epochs": "1"},
+        {"recipe": "3snet", "epochs": "2"},
+    ]
+
+
+def test_claros_two_class_tables_give_the_disease_classes_own_rates(tmp_path, cells, trained):
+    run_study(["recipe=claro_single"], {"images": cells}, tmp_path, "claro")
+    assert {"Precision mean", "Sensitivity mean", "F1 mean"} <= set(table(tmp_path, "table_1"))
+
+
 @pytest.mark.slow
 def test_a_wider_study_trains_only_what_is_new(tmp_path, cells):
     overrides = {"images": cells, "split": "holdout"}
     out = tmp_path / "study"
     run_study(["recipe=glcm distance=canberra"], overrides, out)
     (fit,) = out.glob("runs/*/folds/0/fit.json")
+    # As format 1 wrote it: under another name, and with every method's flags.
+    old = fit.parents[2].rename(out / "runs/another-name")
+    info, fit = read_json(old / "run.json"), old / "folds/0/fit.json"
+    write_json(info | {"flags": info["flags"] | {"epochs": 30}}, old / "run.json")
     written = fit.stat().st_mtime_ns
     run_study(["recipe=glcm distance=canberra|chebyshev"], overrides, out)
     assert fit.stat().st_mtime_ns == written

@@ -7,8 +7,8 @@ from PIL import Image
 
 from leukemia_tf import read_image
 from leukemia_tf.catalogue.synthetic import draw_smear
+from leukemia_tf.framing import cell as cell_framing
 from leukemia_tf.framing.frames import Framing
-from leukemia_tf.records import cell_framing
 
 SPEC = [tf.TensorSpec((None, None, 3), tf.uint8)]
 frame_cell = tf.function(Framing(48, "cell"), input_signature=SPEC)

@@ -8,7 +8,7 @@ from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.decision import Decision
 from leukemia_tf.methods.registry import new_method
 from leukemia_tf.records.encoding import png_bytes
-from leukemia_tf.runs.recipe import Recipe
+from leukemia_tf.runs.recipes import recipe_of
 from leukemia_tf.serving.saved_model import write_saved_model
 from tests.records.stored_images import stored_images
 
@@ -23,9 +23,18 @@ def tinted_images(folder, count=12, seed=0):
     return stored_images(pixels, folder / "cache", targets)
 
 
+def tiny_body(size, weights):
+    """Stands for a backbone."""
+    pixels = keras.Input((size, size, 3))
+    body = keras.Model(pixels, keras.layers.Conv2D(4, 8, 8, activation="relu")(pixels))
+    if weights != "none":
+        body.load_weights(weights)
+    return body
+
+
 def small_recipe(**flags):
     small = {"backbone": "squeezenet", "weights": "none", "image_size": 32, "precision": "float32"}
-    return Recipe(**small | {"epochs": 1, "batch_size": 6} | flags)
+    return recipe_of(small | {"method": "transfer", "epochs": 1, "batch_size": 6} | flags)
 
 
 def fitted(folder, train, validation, recipe, **context):

@@ -1,5 +1,4 @@
-import dataclasses
-
+from leukemia_tf.storage import data_dir
 import numpy as np
 import pytest
 
@@ -57,7 +56,7 @@ def test_multilevel_learns_leaves_its_members_alone_and_is_one_model(members, tm
     assert (method.predict(unseen).logits.argmax(axis=1) == unseen.targets).all()
     for member, weights in zip(members[:2], before, strict=True):
         assert all(map(np.array_equal, member.method.network.get_weights(), weights))
-    assert not list(images.cache.glob("multilevel-*"))
+    assert not list(data_dir().rglob("multilevel-*"))
     assert method.explain(images.take([0]))[0].shape == (224, 224, 3)
     assert_stored_and_served_alike(method, images, tmp_path)
 
@@ -78,9 +77,3 @@ def test_members_that_do_not_fit_together_are_refused(members, tmp_path):
     assert "other classes" in refusal("ensemble", first, other(CLASSES[::-1]))
     assert "Keras network" in refusal("ensemble", first, other(method="glcm"))
     assert "single backbone" in refusal("multilevel", first, other(method="3snet"))
-
-
-@pytest.mark.parametrize("method", ["ensemble", "multilevel", "gru_bilstm"])
-def test_augmentation_that_would_do_nothing_is_refused(method):
-    with pytest.raises(UserError, match="--augment=flip"):
-        new_method(dataclasses.replace(small_recipe(method=method), augment=("flip",)), CLASSES)

@@ -13,8 +13,9 @@ from tests.methods.small_networks import (
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", BACKBONES)
+@pytest.mark.parametrize("name", ["alexnet", "squeezenet", "vgg16", "mobilenetv2"])
 def test_trains_a_step_saves_reloads_and_exports(name, tmp_path):
+    """The larger ones are of the same layers, and tests/models builds and runs each."""
     images = tinted_images(tmp_path, 6)
     recipe = small_recipe(backbone=name, image_size=max(BACKBONES[name][2], 32))
     method, fit = fitted(tmp_path, images, images, recipe)

@@ -27,8 +27,9 @@ def few_units(monkeypatch):
 
 
 @pytest.fixture
-def work(monkeypatch):
+def work(monkeypatch, tmp_path):
     """Counts the backbones built, the frames that they see, and the recurrent trainings."""
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     counts = collections.Counter()
 
     def counted(function, name, amount=lambda *_: 1):
@@ -88,10 +89,10 @@ def test_changed_weights_or_frames_never_meet_stale_features(tmp_path):
     for level in (1.0, 2.0):
         body.get_layer("Conv_1_bn").beta.assign(np.full(1280, level))
         body.save_weights(path)
-        frozen = FrozenBackbone.fetch(recipe, Framing(32), images.cache)
-        features = np.stack(list(frozen.store(images.cache).tiles(images)))
+        frozen = FrozenBackbone.fetch(recipe, Framing(32))
+        features = np.stack(list(frozen.store().tiles(images)))
         np.testing.assert_allclose(features, level, atol=1e-3)
-    assert FrozenBackbone.fetch(recipe, Framing(32, "cell"), images.cache).key != frozen.key
+    assert FrozenBackbone.fetch(recipe, Framing(32, "cell")).key != frozen.key
 
 
 @pytest.mark.parametrize("sizes", ["[]", '{"features": [2, 512], "support_vectors": 1000000000}'])

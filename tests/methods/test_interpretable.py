@@ -14,7 +14,7 @@ from leukemia_tf.methods import trees
 from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.glcm import METRICS
 from leukemia_tf.methods.registry import new_method
-from leukemia_tf.runs.recipe import Recipe
+from leukemia_tf.runs.recipes import recipe_of
 from leukemia_tf.runs.tables import read_json
 from tests.drawn_cells import slide
 from tests.records.stored_images import stored_images
@@ -43,8 +43,8 @@ def parts(tmp_path_factory):
 
 
 def fitted(method, train, validation, classes=CLASSES, **flags):
-    model = new_method(Recipe(method=method, **{"immature": ("blast",)} | flags), classes)
-    return model, model.fit(train, validation, Context("0", 0, train.cache))
+    model = new_method(recipe_of({"method": method, "immature": ("blast",)} | flags), classes)
+    return model, model.fit(train, validation, Context("0", 0, train.shards[0].parent))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -140,7 +140,8 @@ def test_a_training_cell_is_shown_as_its_own_nearest(parts):
 
 @pytest.mark.parametrize("recipe", METHODS)
 def test_a_shipped_recipe_from_files_to_prediction(recipe, smears, tmp_path):
-    leukemia_tf.train(images=smears, recipe=recipe, immature="blast", split="holdout", out=tmp_path)
+    flags = {"immature": "blast"} if recipe == "morphology_cascade" else {}
+    leukemia_tf.train(images=smears, recipe=recipe, split="holdout", out=tmp_path, **flags)
     assert read_json(tmp_path / "metrics.json")["accuracy"]["value"] > 0.8
     assert not (tmp_path / "saved_model").exists()
     blast = next(path for path in find_images(smears) if "blast" in path.parts)

@@ -11,7 +11,7 @@ from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.hardware import precision
 from leukemia_tf.models.classifier import classifier
 from leukemia_tf.records.feed import Feed
-from leukemia_tf.runs.recipe import Recipe
+from leukemia_tf.runs.recipes import TransferRecipe
 
 
 def array_feed(inputs, targets):
@@ -24,7 +24,9 @@ def array_feed(inputs, targets):
 INPUTS = np.random.default_rng(0).normal(size=(90, 4)).astype("float32")
 TARGETS = (INPUTS[:, 0] > 0).astype(int)
 TRAIN, VALIDATION = array_feed(INPUTS[:70], TARGETS[:70]), array_feed(INPUTS[70:], TARGETS[70:])
-RECIPE = Recipe(epochs=5, head_epochs=2, batch_size=16, learning_rate=0.05, batch_norm="trained")
+RECIPE = TransferRecipe(
+    epochs=5, head_epochs=2, batch_size=16, learning_rate=0.05, batch_norm="trained"
+)
 
 
 def fit(folder, recipe=RECIPE, train=TRAIN, validation=VALIDATION):

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from leukemia_tf.methods.hardware import precision
 from leukemia_tf.records.augmentation import ComposedWarp, augmenter, warp
-from leukemia_tf.runs.recipe import LAB_SHIFTS, WARPS
+from leukemia_tf.runs.settings import LAB_SHIFTS, WARPS
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (16, 32, 32, 3), dtype=np.uint8)
 

@@ -1,3 +1,4 @@
+from leukemia_tf import read_image
 import json
 
 import numpy as np
@@ -25,9 +26,9 @@ def test_plain_files_pass_through(tmp_path, suffix):
     assert graph_bytes(data, "cell") == data
 
 
-def test_transparency_is_dropped_before_the_graph(tmp_path):
+def test_transparency_is_laid_on_white_before_the_graph(tmp_path):
     path = save(tmp_path / "cell.png", np.dstack([picture(0), picture(1)[..., 0]]))
-    np.testing.assert_array_equal(decode(graph_bytes(path.read_bytes(), "cell")), picture(0))
+    np.testing.assert_array_equal(decode(graph_bytes(path.read_bytes(), "cell")), read_image(path))
 
 
 def test_junk_is_refused_by_name():

@@ -13,7 +13,7 @@ from leukemia_tf.errors import UserError
 from leukemia_tf.reports.exhibits import Cell
 from leukemia_tf.reports.pictures import write_pictures
 from leukemia_tf.reports.run_report import write_report
-from leukemia_tf.runs.recipe import METHODS
+from leukemia_tf.runs.recipes import METHODS
 from leukemia_tf.runs.tables import read_csv, read_json, write_json
 from tests.invented_runs import from_confusion, invented_predictions, write_run
 

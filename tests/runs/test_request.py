@@ -2,7 +2,7 @@ import pytest
 
 from leukemia_tf import UserError
 from leukemia_tf.runs.class_map import map_classes
-from leukemia_tf.runs.request import recipe_file, recipe_files, resolve
+from leukemia_tf.runs.flagfiles import recipe_file, recipe_files, resolve
 
 RECIPES = [name for name in recipe_files() if not name.startswith("study_")]
 
@@ -37,11 +37,24 @@ def test_a_flagfile_means_the_same_however_it_is_given(tmp_path):
         ({"learning_rate": "nan"}, "--learning_rate"),
         ({"augment": "spin"}, "--augment=spin"),
         ({"recipe": "best"}, "--recipe=best"),
+        ({"recipe": "glcm", "epochs": 3}, r"--epochs is for --method=transfer\|3snet"),
+        ({"recipe": "gru_bilstm_svm", "augment": "flip"}, "--augment is for"),
+        ({"recipe": "claro_ensemble", "members": "a,b", "epochs": 3}, "--epochs is for members"),
+        ({"split": "holdout", "folds": 3}, "--folds is for --split=cv"),
+        ({"recipe": "glcm", "train_per_class": 9}, "--train_per_class is for --protocol=paper"),
     ],
 )
 def test_a_bad_setting_is_named(settings, named):
     with pytest.raises(UserError, match=named):
         resolve(**settings)
+
+
+def test_a_recipes_flags_do_not_pass_to_another_method(tmp_path):
+    assert resolve("robust", method="glcm") == resolve(method="glcm")
+    assert not {"framing", "views", "paper_split"} & resolve("glcm").flags.keys()
+    (tmp_path / "mine.cfg").write_text("--method=glcm\n--epochs=3\n")
+    with pytest.raises(UserError, match="--epochs is for"):
+        resolve(tmp_path / "mine.cfg")
 
 
 def test_class_map_renames_drops_and_ignores_case():
