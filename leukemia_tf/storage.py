@@ -45,3 +45,10 @@ def discard(draft: Path) -> None:
         shutil.rmtree(draft)
     else:
         draft.unlink(missing_ok=True)
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # Some file systems have no hard links, and none has them to another.
+        shutil.copy(source, target)

@@ -60,6 +60,24 @@ def may_be_one(first_lab: str, second_lab: str) -> bool:
     return not first_lab or not second_lab or first_lab == second_lab
 
 
+def patient_keys(table: pd.DataFrame) -> np.ndarray:
+    """For each row, a number for the patient who gets one answer.
+
+    Unlike a split, an answer must not join strangers: spellings are one patient only within a
+    lab, and only if they have one known label.
+    """
+    typed = pd.MultiIndex.from_frame(table[["source", "patient"]]).factorize()[0]
+    person = people(table, ids_per_source=True)
+    labels = table["label"].where(table["label"] != "").groupby(person).transform("nunique")
+    return pd.factorize(np.where(labels == 1, person, -2 - typed))[0]
+
+
+def label_is_the_patients(table: pd.DataFrame) -> bool:
+    """As a diagnosis is, and a cell's type is not."""
+    one_each = table.groupby(["source", "patient"])["label"].nunique() == 1
+    return bool(len(table) and (table["patient"] != "").all() and one_each.all())
+
+
 def people(table: pd.DataFrame, ids_per_source: bool) -> np.ndarray:
     """For each row, a number that all rows of its possible person share; -1 without a patient.
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from leukemia_tf.errors import UserError
 
@@ -56,3 +57,13 @@ def patients_in(paths: Sequence[str], pattern: str) -> list[str]:
 def refuse_unmatched(pattern: str, paths: Sequence[str], patients: Sequence[str]) -> None:
     if paths and pattern not in ("", NO_PATTERN) and not any(patients):
         raise UserError(f"--patient_pattern={pattern} matches no image path, such as {paths[0]}.")
+
+
+def patients_by_folder(root: Path, paths: Sequence[str], in_sight: list[str]) -> list[str]:
+    """For a model that must answer for somebody: each top folder, or else `root`, is a patient."""
+    if any(in_sight):
+        return in_sight
+    name = (root if root.is_dir() else root.parent).resolve().name
+    if patient_of_folder(name):
+        return [name] * len(paths)
+    return [path.partition("/")[0] if "/" in path else name for path in paths]

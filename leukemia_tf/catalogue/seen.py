@@ -68,6 +68,11 @@ class Seen:
         patients, path_words = _digests(hashes, ids), _digests(hashes, words)
         return cls(hashes, perceptual_hashes(signatures), landmarks, patients, path_words, pattern)
 
+    def without_patients(self) -> "Seen":
+        """For a model that leaves the lab: a short id could be guessed from its digest."""
+        nobody = self.patients[:0]
+        return dataclasses.replace(self, patients=nobody, path_words=nobody, pattern="")
+
     def save(self, path: Path) -> None:
         with path.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **vars(self))

@@ -54,3 +54,22 @@ def write_smears(folder: Path, patients: int = 12, cells: int = 12, seed: int = 
                 smear = draw_smear(label, random, tint=tint)
                 cv2.imencode(".png", smear[..., ::-1])[1].tofile(target / f"{cell}.png")
     return folder
+
+
+def write_patients(folder: Path, patients: int = 20, cells: int = 16, seed: int = 0) -> Path:
+    """Writes cells/Patient_N/M.png, diagnoses.csv, and one more patient into new/.
+
+    Every second patient has blasts among their cells, and so has the new one.
+    """
+    random, rows = np.random.default_rng(seed), ["patient,diagnosis"]
+    for patient in range(patients + 1):
+        tint, is_ill = random.uniform(0.93, 1.04, 3), patient % 2 == patients % 2
+        target = folder / ("cells" if patient < patients else "new") / f"Patient_{patient:02d}"
+        target.mkdir(parents=True)
+        for cell in range(cells):
+            label = "blast" if is_ill and cell % 2 else CLASSES[random.integers(1, 3)]
+            smear = draw_smear(label, random, tint=tint)
+            cv2.imencode(".png", smear[..., ::-1])[1].tofile(target / f"{cell}.png")
+        rows.append(f"{target.name},{'leukemia' if is_ill else 'healthy'}")
+    (folder / "diagnoses.csv").write_text("\n".join(rows[:-1]) + "\n")
+    return folder

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import html
 import json
+import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,6 +47,7 @@ def after_evaluation(run: Path, out: Path) -> None:
 
 def after_audit(data: DataSpec, page: Path) -> None:
     result = _json(page.with_name("audit.json"))
+    print_verdict(page)
     for finding in result["findings"]:
         print(f"{finding['severity'].capitalize()}: {finding['text']}")
     data = dataclasses.replace(data, skip_bad=data.skip_bad or bool(result["unreadable"]))
@@ -56,7 +59,15 @@ def after_audit(data: DataSpec, page: Path) -> None:
     report(page, f"leukemia-tf train {' '.join(flags)} --out=DIR")
 
 
+def print_verdict(page: Path) -> None:
+    [text] = re.findall(
+        r'<p class="verdict">(.*?)</p>', page.read_text(encoding="utf-8"), re.DOTALL
+    )
+    print(*html.unescape(text).split())
+
+
 def after_comparison(page: Path) -> None:
+    print_verdict(page)
     print(f"Table: {page.with_name('comparison.csv')}")
     report(page, "leukemia-tf evaluate --run=RUN --images=OTHER_LAB --out=DIR")
 
@@ -66,11 +77,20 @@ def after_prediction(predictions: pd.DataFrame, out: Path) -> None:
     print(f"{len(predictions):,} cells, {predictions['review'].sum():,} of them to review")
     print(*(f"  {name}: {count:,}" for name, count in counts.items()), sep="\n")
     print(f"Table: {out / 'predictions.csv'}")
+    if (out / "patients.csv").exists():
+        from leukemia_tf.runs.tables import read_csv
+
+        for row in read_csv(out / "patients.csv").head(20).itertuples():
+            flag = f". Review: {row.reason}" if row.review else ""
+            chance = f"{row.confidence:.0%} ({row.low:.0%} to {row.high:.0%})"
+            print(f"Patient {row.patient}, {row.images:,} images: {row.predicted}, {chance}{flag}")
+        print(f"Patients: {out / 'patients.csv'}")
     report(out / "report.html")
 
 
 def after_export(version: Path) -> None:
     print(f"Exported {version}, and verified that it answers as the run does.")
+    print(f"Model card, with curl examples: {version / 'model_card.html'}")
     print(
         "Next:",
         f"docker compose -f {_quoted(version.with_name('compose.yaml'))} up",
@@ -82,20 +102,26 @@ def after_export(version: Path) -> None:
 def _scores(out: Path) -> None:
     info = _json(out / "run.json")
     if not (out / "metrics.json").exists():
-        print(f"Fitted without a test part, so there is no score ({info['level']}).")
+        print("Fitted without a test part, so there is no score.")
         return
     metrics = _json(out / "metrics.json")
-    marks = [info["level"]]
+    unit = metrics.get("unit", "image")
+    metrics = metrics["patients"] if unit == "patient" else metrics
+    marks = [
+        "split by patient" if info["level"] == "patient-level" else "split by image: image-level"
+    ]
     if info["protocol"] == "paper":
         marks.append("the paper's protocol, which can leak")
     if info["synthetic"]:
         marks.append("synthetic training images")
-    print(f"Scores with 95% intervals ({', '.join(marks)}):")
-    for name in ("balanced_accuracy", "accuracy", "sensitivity", "specificity"):
+    print(f"Scores of {metrics['images']:,} {unit}s, with 95% intervals ({', '.join(marks)}):")
+    for name in ("balanced_accuracy", "accuracy", "sensitivity", "specificity", "roc_auc"):
         if (metric := metrics.get(name)) and metric["value"] is not None:
+            form = ".3f" if name == "roc_auc" else ".1%"
             known = metric["low"] is not None
-            interval = f" ({metric['low']:.1%} to {metric['high']:.1%})" if known else ""
-            print(f"  {name.replace('_', ' '):<18} {metric['value']:.1%}{interval}")
+            interval = f" ({metric['low']:{form}} to {metric['high']:{form}})" if known else ""
+            title = "ROC AUC" if name == "roc_auc" else name.replace("_", " ")
+            print(f"  {title:<18} {metric['value']:{form}}{interval}")
     for warning in metrics.get("warnings", []):
         print(warning)
 

@@ -18,7 +18,7 @@ from leukemia_tf.runs.settings import Segmented
 
 _OWN_FLAGS: dict[str, tuple[Any, Any, str]] = {
     "out": (flags.DEFINE_string, "", "The folder to write."),
-    "run": (flags.DEFINE_string, "", "The --out folder of a finished `train`."),
+    "run": (flags.DEFINE_string, "", "The --out folder of a finished `train` or `export`."),
     "recipe": (flags.DEFINE_string, "", "A shipped flagfile, such as 3snet or study_3snet."),
     "class_map": (flags.DEFINE_list, [], "LABEL=CLASS,...; LABEL= leaves that label out."),
     "fields": (flags.DEFINE_bool, False, "The images are whole fields: find and count the cells."),
@@ -66,9 +66,11 @@ def _train(**settings: Any) -> None:
 
 def _demo(out: str = "runs/demo") -> None:
     api.start_tensorflow()
-    from leukemia_tf.experiment.demo import run_demo
+    from leukemia_tf.experiment.demo import NEW_PATIENT, run_demo
 
-    run_demo(_path(out))
+    predictions = run_demo(_path(out))
+    print("A new patient:")
+    summary.after_prediction(predictions, _path(out) / NEW_PATIENT)
     summary.after_training(_path(out))
 
 
@@ -117,7 +119,8 @@ def _study(out: str, flagfile: dict[str, Any], recipe: str = "", **settings: Any
         raise UserError("A study needs --grid lines, or a file of them: --recipe=study_3snet.")
     from leukemia_tf.experiment.study import run_study
 
-    summary.report(run_study(grid, settings, _path(out), table))
+    summary.print_verdict(page := run_study(grid, settings, _path(out), table))
+    summary.report(page)
 
 
 def _weights(*backbones: str, out: str, recipe: str = "") -> None:

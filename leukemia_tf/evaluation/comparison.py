@@ -10,6 +10,7 @@ from leukemia_tf.catalogue.spec import DataSpec, SplitSpec
 from leukemia_tf.errors import UserError
 from leukemia_tf.evaluation.formulas import Answers, Formulas
 from leukemia_tf.evaluation.resampling import Estimate, Resamples, student_interval
+from leukemia_tf.evaluation.units import Units
 from leukemia_tf.runs.folder import Run
 
 COMPARED = (
@@ -34,9 +35,9 @@ def fold_identity(run: Run) -> tuple[str, ...]:
 
 
 def paired_differences(run: Run, reference: Run) -> Differences:
-    """`run` minus `reference` on the same images. Refuses runs whose folds differ."""
+    """`run` minus `reference` on the same units. Refuses runs whose folds differ."""
     ours, theirs = _tested(run), _tested(reference)
-    columns = ["image", "label", "fold", "group"]
+    columns = ["name", "label", "fold", "group"]
     if fold_identity(run) != fold_identity(reference) or not ours[columns].equals(theirs[columns]):
         differing = [
             f"--{name} ({reference.flags.get(name)} and {run.flags.get(name)})"
@@ -54,14 +55,16 @@ def paired_differences(run: Run, reference: Run) -> Differences:
 
 
 def unpaired_differences(run: Run, reference: Run) -> Differences:
-    """`run` minus `reference` where the test parts differ, so each is resampled on its own."""
-    return _differences([(run, _tested(run), 0), (reference, _tested(reference), 1)])
+    """By image, where the test parts differ, so that each is resampled on its own."""
+    return _differences([(run, run.predictions(), 0), (reference, reference.predictions(), 1)])
 
 
 def comparison_row(run: Run, differences: Differences) -> dict[str, Any]:
     """The figures of a row of comparison.csv."""
-    metrics = run.metrics()
-    row = {"recipe": run.flags["name"], "images": metrics["images"]}
+    units = Units(run)
+    metrics = units.metrics
+    row = {"recipe": run.flags["name"], "unit": units.noun, "scored": metrics["images"]}
+    row["images"] = units.by_image["images"]
     row |= {key: run.info[key] for key in ("level", "protocol", "synthetic")}
     scores = {name: e for name, e in metrics.items() if isinstance(e, dict) and "low" in e}
     undefined = dict.fromkeys(("value", "low", "high"))
@@ -77,7 +80,9 @@ def comparison_row(run: Run, differences: Differences) -> dict[str, Any]:
 def _tested(run: Run) -> pd.DataFrame:
     if run.kind == "predict":
         raise UserError(f"{run.path} is the output of `predict`, and has no labels to score.")
-    return run.predictions().sort_values("image", kind="stable", ignore_index=True)
+    units = Units(run)
+    named = units.rows.assign(name=units.rows[units.noun])
+    return named.sort_values(["name", "source"], kind="stable", ignore_index=True)
 
 
 def _differences(sides: list[tuple[Run, pd.DataFrame, int]]) -> Differences:

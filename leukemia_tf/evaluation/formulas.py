@@ -44,7 +44,7 @@ class Answers:
         broken = (truth < 0) | (predicted < 0) | ~np.isfinite(probabilities).all(axis=1)
         if broken.any():
             raise UserError(
-                f"{predictions['image'][broken].iloc[0]} cannot be scored: it needs finite "
+                f"{predictions.iloc[:, 0][broken].iloc[0]} cannot be scored: it needs finite "
                 f"probabilities, and a label and an answer among {', '.join(classes)}."
             )
         confidence = predictions["confidence"].to_numpy(float)

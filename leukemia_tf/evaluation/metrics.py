@@ -23,15 +23,29 @@ _KAPPA_BANDS = ((0.2, "bad"), (0.4, "fair"), (0.6, "good"), (0.8, "very good"), 
 
 
 def score(
-    predictions: pd.DataFrame, classes: Sequence[str], positive_class: str = ""
+    predictions: pd.DataFrame,
+    classes: Sequence[str],
+    positive_class: str = "",
+    patients: pd.DataFrame | None = None,
 ) -> dict[str, Any]:
-    """Every metric as {value, low, high}: fractions, 95% intervals, None where undefined."""
+    """Every metric as {value, low, high}: fractions, 95% intervals, None where undefined.
+
+    They are by image. The key `patients` holds the same by patient, from `patients` if given.
+    """
     if predictions.empty:
         raise UserError("There is no image to score.")
     if positive_class and positive_class not in classes:
         raise UserError(f"--positive_class={positive_class}: choose from {', '.join(classes)}.")
+    unit = "image" if patients is None else "patient"
+    patients = pool_patients(predictions, classes) if patients is None else patients
+    pooled = None if patients is None else score_rows(patients, classes, positive_class, "patient")
+    return score_rows(predictions, classes, positive_class) | {"unit": unit, "patients": pooled}
+
+
+def score_rows(
+    predictions: pd.DataFrame, classes: Sequence[str], positive_class: str, unit: str = "image"
+) -> dict[str, Any]:
     answers, resamples = Answers.of(predictions, classes), Resamples(predictions["group"])
-    patients = pool_patients(predictions, classes)
     sources = _parts(predictions, "source")
     metrics: dict[str, Any] = summarise(predictions, classes, positive_class) | {
         "level": predictions["level"].iloc[0],
@@ -42,7 +56,6 @@ def score(
         "by_source": {
             name: summarise(rows, classes, positive_class) for name, rows in sources.items()
         },
-        "patients": None if patients is None else summarise(patients, classes, positive_class),
         "review": review_outcome(answers, predictions["review"].to_numpy(bool), resamples),
         "reliability": reliability(answers),
         "accuracy_by_coverage": accuracy_by_coverage(answers, resamples),
@@ -53,7 +66,7 @@ def score(
         for name in sorted(folds, key=lambda name: (len(name), name))
     }
     metrics["over_folds"] = spreads(list(metrics["by_fold"].values()))
-    metrics["warnings"] = _warnings(metrics, resamples.effective_count())
+    metrics["warnings"] = _warnings(metrics, resamples.effective_count(), unit)
     return metrics
 
 
@@ -134,7 +147,7 @@ def _baselines(predictions: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def _warnings(metrics: dict[str, Any], effective_groups: float) -> list[str]:
+def _warnings(metrics: dict[str, Any], effective_groups: float, unit: str) -> list[str]:
     found = []
     groups = {name: entry["groups"] for name, entry in metrics["by_class"].items()}
     absent = [name for name, count in groups.items() if count == 0]
@@ -143,7 +156,7 @@ def _warnings(metrics: dict[str, Any], effective_groups: float) -> list[str]:
     chance = baselines["chance_balanced_accuracy"]
     if chance < 1 and metrics["balanced_accuracy"]["low"] <= chance and not absent:
         found.append(
-            f"These images do not show that the model beats guessing, which has a balanced "
+            f"These {unit}s do not show that the model beats guessing, which has a balanced "
             f"accuracy of {chance:.1%}."
         )
     if effective_groups < FEW_GROUPS:
@@ -158,17 +171,17 @@ def _warnings(metrics: dict[str, Any], effective_groups: float) -> list[str]:
         )
     if absent:
         found.append(
-            f"No scored image is of {', '.join(absent)}. Averages are over the other classes, and "
+            f"No scored {unit} is of {', '.join(absent)}. Averages are over the other classes, and "
             "the model could still answer any."
         )
     if baselines["source_only_accuracy"] > baselines["commonest_class_accuracy"] + 0.1:
         found.append(
-            f"Knowing only an image's source gives {baselines['source_only_accuracy']:.1%} "
+            f"Knowing only the {unit}'s source gives {baselines['source_only_accuracy']:.1%} "
             "accuracy, so a model can score by recognising the source."
         )
     if unanswered := sum(metrics["unanswered"]):
         found.append(
-            f"The method gave no answer for {unanswered:,} of {metrics['images']:,} images. "
+            f"The method gave no answer for {unanswered:,} of {metrics['images']:,} {unit}s. "
             "They count as wrong."
         )
     return found

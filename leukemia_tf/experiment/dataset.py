@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import pandas as pd
 
 from leukemia_tf.catalogue.catalogue import Catalogue
+from leukemia_tf.catalogue.identity import patient_keys
 from leukemia_tf.errors import UserError
 from leukemia_tf.records.builders import build_records
 from leukemia_tf.records.image_set import ImageSet
 from leukemia_tf.runs.class_map import match_name
 
 
-def image_set(catalogue: Catalogue) -> ImageSet:
+def image_set(catalogue: Catalogue, by_patient: bool = False) -> ImageSet:
     """Every row of the catalogue, on records that are built if they are not current."""
     table = catalogue.table
     return ImageSet(
@@ -20,6 +21,7 @@ def image_set(catalogue: Catalogue) -> ImageSet:
         names=table["image"].to_numpy(object),
         targets=pd.Index(catalogue.classes).get_indexer(table["label"]).astype("int64"),
         groups=table["group"].to_numpy(object),
+        patients=patient_keys(table) if by_patient else None,
     )
 
 

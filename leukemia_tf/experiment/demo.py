@@ -1,23 +1,29 @@
-"""A whole run that needs no data and no weights."""
+"""From patients' folders and a sheet of diagnoses to a new patient's answer, with no download."""
 
 from pathlib import Path
 
+import pandas as pd
+
 from leukemia_tf import cache
-from leukemia_tf.catalogue.synthetic import PATIENT_PATTERN, write_smears
+from leukemia_tf.catalogue.spec import DataSpec
+from leukemia_tf.catalogue.synthetic import write_patients
 from leukemia_tf.experiment.loop import run_experiment
+from leukemia_tf.experiment.predict import predict
 from leukemia_tf.runs.flagfiles import resolve
 
+NEW_PATIENT = "new_patient"
 
-def run_demo(out: Path) -> None:
-    """Draws smears of twelve patients, and scores a small 3SNet on the ones it never saw."""
+
+def run_demo(out: Path) -> pd.DataFrame:
+    """Returns the answers for the new patient's cells."""
+    data = cache.made(cache.place("synthetic_smears", "patients"), write_patients)
     request = resolve(
-        "3snet",
-        images=cache.made(cache.place("synthetic_smears"), write_smears),
-        patient_pattern=PATIENT_PATTERN,
-        positive_class="blast",
-        split="holdout",
-        image_size=64,
-        epochs=8,
-        batch_size=16,
+        images=data / "cells",
+        labels=data / "diagnoses.csv",
+        positive_class="leukemia",
+        backbone="squeezenet",
+        weights="none",
+        image_size=96,
     )
     run_experiment(request, out, out / "members", synthetic=True)
+    return predict(DataSpec(str(data / "new")), out / NEW_PATIENT, str(out))

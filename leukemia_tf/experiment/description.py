@@ -9,7 +9,7 @@ def describe(catalogue: Catalogue, record: str = "run.json") -> str:
     table = catalogue.table
     counts = table["label"].value_counts().sort_index()
     width = max(map(len, counts.index))
-    lines = [f"{len(table):,} images in {catalogue.root}, {catalogue.level}:"]
+    lines = [f"{len(table):,} images in {catalogue.root}:"]
     lines += [f"  {name:<{width}} {count:>8,}" for name, count in counts.items()]
     return "\n".join(lines + catalogue.notes + left_out_lines(catalogue.left_out, record))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from leukemia_tf.catalogue.catalogue import load_catalogue
+from leukemia_tf.catalogue.identity import label_is_the_patients
 from leukemia_tf.catalogue.seen import NAMESAKE
 from leukemia_tf.catalogue.spec import DataSpec
 from leukemia_tf.errors import UserError, first_few
@@ -50,11 +51,15 @@ def evaluate(run: Run, model: Model, data: DataSpec, class_map: Sequence[str], o
         print("\n".join([describe(catalogue), *warnings]), flush=True)
         left_out = [{"image": table["image"][row], "cause": why} for row, why in causes.items()]
         renamed = [f"{old} as {new}" for old, new in mapping.items() if new and old != new]
+        # A model of cell types is scored by cell, even where each patient shows one type.
+        of_cells = run.info["level"] == "patient-level" and run.info.get("unit") == "image"
+        by_patient = label_is_the_patients(table.iloc[rows]) and not of_cells
         output.start_derived(
             owner,
             run,
             flags,
             level=catalogue.level,
+            unit="patient" if by_patient else "image",
             data_fingerprint=catalogue.fingerprint,
             notes=catalogue.notes + ([f"Scored {', '.join(renamed)}."] if renamed else []),
             warnings=warnings,
@@ -62,17 +67,15 @@ def evaluate(run: Run, model: Model, data: DataSpec, class_map: Sequence[str], o
         )
 
         images = dataset.image_set(catalogue).take(rows)
-        predictions = predictions_table(
-            table.iloc[rows],
-            model.answer(images),
-            level=catalogue.level,
-            protocol=run.info["protocol"],
-        )
+        answers, embedding = model.answer(images)
+        marks = {"level": catalogue.level, "protocol": run.info["protocol"]}
+        predictions, patients = predictions_table(table.iloc[rows], answers, **marks), None
         write_csv(predictions, out / "predictions.csv")
-        write_json(
-            score(predictions, run.classes, run.info["positive_class"]), out / "metrics.json"
-        )
-        errors = gallery.worst_errors(predictions, images, lambda _: model)
-        write_pictures(out, errors, model.method.explanation)
+        if by_patient:
+            write_csv(patients := model.patients(predictions, embedding), out / "patients.csv")
+        metrics = score(predictions, run.classes, run.info["positive_class"], patients)
+        write_json(metrics, out / "metrics.json")
+        pictures = gallery.mistakes(predictions, patients, images, lambda _: model)
+        write_pictures(out, pictures, model.method.explanation)
         write_report(out)
         output.finish(out)

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from leukemia_tf.catalogue.catalogue import Catalogue, load_catalogue
+from leukemia_tf.catalogue.identity import label_is_the_patients
 from leukemia_tf.catalogue.splits import Fold, make_folds, split_table, split_warnings
 from leukemia_tf.errors import UserError
 from leukemia_tf.evaluation.audit import audit
@@ -25,6 +26,7 @@ from leukemia_tf.experiment.weights import check_weights
 from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.decision import Decision
+from leukemia_tf.methods.pooling import Pooling
 from leukemia_tf.methods.registry import new_method
 from leukemia_tf.methods.training import CHECKPOINT
 from leukemia_tf.records.image_set import ImageSet
@@ -49,6 +51,7 @@ class _Experiment:
     out: Path
     members: list[Run]
     parent: Run | None
+    reported: str
 
     def context(self, fold: Fold) -> Context:
         seeds = np.random.SeedSequence([self.request.recipe.seed, zlib.crc32(fold.name.encode())])
@@ -58,6 +61,7 @@ class _Experiment:
             folder=self.out / "folds" / fold.name,
             protocol=self.request.split.protocol,
             members=tuple(members.of_fold(run, fold.name) for run in self.members),
+            reported=self.reported == fold.name,
             start=Model.load(self.parent).method if self.parent else None,
         )
 
@@ -109,11 +113,12 @@ def run_experiment(
         experiment = _Experiment(
             request,
             catalogue,
-            dataset.image_set(catalogue),
+            dataset.image_set(catalogue, info["unit"] == "patient"),
             info["positive_class"],
             out,
             members.runs(request, info, members_dir, train_member),
             parent,
+            "" if light else folds[-1].name,
         )
         model = None
         for fold in folds:
@@ -150,6 +155,7 @@ def _info(
             "--target_sensitivity needs two classes, and --positive_class to name the disease. "
             f"The classes are {', '.join(classes)}."
         )
+    by_patient = request.split.protocol != "paper" and label_is_the_patients(catalogue.table)
     return {
         "kind": "train",
         "flags": request.flags,
@@ -157,19 +163,20 @@ def _info(
         "positive_class": positive,
         "protocol": request.split.protocol,
         "level": _level(request, catalogue),
+        "unit": "patient" if by_patient else "image",
         "folds": [fold.name for fold in folds],
         "data_fingerprint": catalogue.fingerprint,
         "split_fingerprint": hashlib.sha256(splits.to_csv(index=False).encode()).hexdigest(),
         "notes": catalogue.notes,
-        "warnings": split_warnings(catalogue, folds) + _calibration_warnings(folds),
+        "warnings": split_warnings(catalogue, folds) + _calibration_warnings(request, folds),
         "left_out": catalogue.left_out,
         "device": hardware.device(),
     }
 
 
-def _calibration_warnings(folds: list[Fold]) -> list[str]:
+def _calibration_warnings(request: Request, folds: list[Fold]) -> list[str]:
     fewest = min(len(fold.validation) for fold in folds)
-    if fewest >= 10:
+    if fewest >= 10 or request.recipe.calibrates_out_of_fold:
         return []
     return [
         f"Inner validation has as few as {fewest} images, too few to justify high confidence. "
@@ -211,50 +218,72 @@ def _run_fold(experiment: _Experiment, fold: Fold, chief: bool) -> Model | None:
     fit = method.fit(train, validation, context)
     if not chief:
         return None
-    scores = method.predict(validation)
-    decision = Decision.fit(method, train, validation, scores, experiment.positive_class)
-    model = Model(method, decision)
+    held_rows = fold.validation if fit.held_out is None else np.r_[fold.train, fold.validation]
+    held_out, scores = experiment.images.take(held_rows), fit.held_out or method.predict(validation)
+    decision = Decision.fit(method, train, held_out, scores, experiment.positive_class)
+    answers, pooling = decision.answers(scores, held_out), None
+    if train.patients is not None:
+        pooling = Pooling.fit(
+            method, train.joined(validation), held_out, answers, experiment.positive_class
+        )
+    model = Model(method, decision, pooling)
     model.save(folder)
     sources = [(run, fold.name) for run in experiment.members]
     if experiment.parent:
         sources.append((experiment.parent, experiment.parent.folds[-1]))
     provenance.save(catalogue, fold, folder, sources)
 
-    answers = decision.answers(scores, validation)
-    write_csv(experiment.table(fold.validation, answers, fold), folder / "validation.csv")
+    write_csv(experiment.table(held_rows, answers, fold), folder / "validation.csv")
     if len(fold.test):
-        answers = model.answer(experiment.images.take(fold.test))
-        write_csv(experiment.table(fold.test, answers, fold), folder / "predictions.csv")
-    write_json(
-        dataclasses.asdict(fit)
-        | {"seconds": time.monotonic() - started, "device": hardware.device()},
-        folder / "fit.json",
-    )
+        answers, embedding = model.answer(experiment.images.take(fold.test))
+        predictions = experiment.table(fold.test, answers, fold)
+        write_csv(predictions, folder / "predictions.csv")
+        if pooling:
+            write_csv(model.patients(predictions, embedding), folder / "patients.csv")
+    about = {"seconds": time.monotonic() - started, "device": hardware.device()}
+    write_json({"history": fit.history, "details": fit.details} | about, folder / "fit.json")
+    if context.reported:
+        print(
+            *fit.details.get("choices", ()), sep="\n", end="\n" if "choices" in fit.details else ""
+        )
     output.finish(folder)
     ownership.remove(folder / CHECKPOINT)
     return model
+
+
+def _gathered(run: Run, name: str, order: str) -> pd.DataFrame | None:
+    """The folds' tables of that name, written as one. None unless each tested fold has one."""
+    tested = [
+        path.with_name(name)
+        for fold in run.folds
+        for path in run.fold_dir(fold).glob("predictions.csv")
+    ]
+    if not tested or not all(path.exists() for path in tested):
+        return None
+    table = pd.concat(map(read_csv, tested)).sort_values(order, kind="stable", ignore_index=True)
+    write_csv(table, run.path / name)
+    return table
 
 
 def _finish(experiment: _Experiment, run: Run, last: Model | None, light: bool) -> None:
     def model_of(fold: str) -> Model:
         return last if last and fold == run.folds[-1] else Model.load(run, fold)
 
-    tested = [run.fold_dir(name) / "predictions.csv" for name in run.folds]
-    parts = [read_csv(path) for path in tested if path.exists()]
-    predictions = None
-    if parts:
-        predictions = pd.concat(parts).sort_values("image", kind="stable", ignore_index=True)
-        write_csv(predictions, run.path / "predictions.csv")
-        metrics = score(predictions, run.classes, experiment.positive_class)
+    predictions, patients = (
+        _gathered(run, "predictions.csv", "image"),
+        _gathered(run, "patients.csv", "patient"),
+    )
+    if predictions is not None:
+        metrics = score(predictions, run.classes, experiment.positive_class, patients)
         write_json(metrics, run.path / "metrics.json")
     if not light:
         pictures = gallery.augmentation(experiment.request.recipe, experiment.images)
         if predictions is not None:
-            pictures += gallery.worst_errors(predictions, experiment.images, model_of)
+            pictures += gallery.mistakes(predictions, patients, experiment.images, model_of)
         last = model_of(run.folds[-1])
         write_pictures(run.path, pictures, last.method.explanation)
         served, target = last.method.serving_model(), run.path / "saved_model" / "1"
         if served and not target.exists():
-            write_saved_model(served, last.decision, target)
+            write_saved_model(served, last.decision, target, last.pooling)
         write_report(run.path)
     output.finish(run.path)

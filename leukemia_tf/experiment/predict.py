@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from leukemia_tf.catalogue.patient_paths import patients_in, refuse_unmatched
+from leukemia_tf.catalogue.patient_paths import patients_by_folder, patients_in, refuse_unmatched
 from leukemia_tf.catalogue.spec import DataSpec
 from leukemia_tf.errors import UserError
 from leukemia_tf.evaluation.differential import differential
-from leukemia_tf.experiment import api
+from leukemia_tf.experiment import api, cards
+from leukemia_tf.experiment.cards import Pictures
 from leukemia_tf.experiment.description import left_out_lines
 from leukemia_tf.experiment.inputs import Folder, Picture, read_each
 from leukemia_tf.features.fields import annotate, crop_cell, find_white_cells
+from leukemia_tf.reports.headline import own_score
 from leukemia_tf.reports.pictures import write_pictures
 from leukemia_tf.reports.run_report import write_report
 from leukemia_tf.runs import output
@@ -27,11 +29,10 @@ from leukemia_tf.runs.tables import write_csv
 from leukemia_tf.serving.client import predict_remote
 
 if TYPE_CHECKING:
-    from leukemia_tf.experiment.gallery import Pictures
     from leukemia_tf.experiment.model import Model
 
 # A report must stay small enough to open.
-PICTURES_SHOWN = 48
+PICTURES_SHOWN, _ROWS_SHOWN = 48, 100
 _BOX = ["x0", "y0", "x1", "y1"]
 _T = TypeVar("_T")
 
@@ -74,9 +75,13 @@ class _Cells:
     def pixels(self, image: str) -> np.ndarray:
         return self.read[image].pixels(self.data.bit_depth)
 
-    def cell(self, row: pd.Series) -> np.ndarray:
-        pixels = self.pixels(row["image"])
-        return crop_cell(pixels, row[_BOX].to_numpy(int)) if self.fields else pixels
+    def pixels_of(self, rows: pd.DataFrame) -> list[np.ndarray]:
+        cells = {}
+        for image, own in rows.groupby("image"):
+            pixels = self.pixels(image)
+            for index, row in own.iterrows():
+                cells[index] = crop_cell(pixels, row[_BOX].to_numpy(int)) if self.fields else pixels
+        return [cells[index] for index in rows.index]
 
 
 def predict(
@@ -95,13 +100,15 @@ def predict(
     pictures, names = folder.pictures, [picture.name for picture in folder.pictures]
     patients = patients_in(names, data.patient_pattern)
     refuse_unmatched(data.patient_pattern, names, patients)
+    if opened and opened.info.get("unit") == "patient" and not data.patient_pattern:
+        patients = patients_by_folder(Path(data.images), names, patients)
     with output.claim(out, "predict", data.images, run) as owner:
         flags = dataclasses.asdict(data) | {"fields": fields, "explain": explain, "server": server}
         output.check_derived(owner, opened, flags)
         model = api.load(run) if run and (explain or not server) else None
         cells = _Cells(data, fields, dict(zip(names, patients, strict=True)))
         if model and not server:
-            answers = model.answer_pixels(cells.stream(pictures, Picture.pixels))
+            answers, embedding = model.answer_pixels(cells.stream(pictures, Picture.pixels))
         else:
             answers = _remote(server, opened, cells.stream(pictures, Picture.encoded))
         classes = [name[2:] for name in answers if name.startswith("p_")]
@@ -111,10 +118,17 @@ def predict(
         predictions = predictions_table(about, answers, **marks)
         for line in left_out_lines(cells.skipped, "run.json"):
             print(line)
+        measured = {"measured": own_score(opened)} if opened else {}
         left_out = folder.faults + cells.skipped + folder.no_cells
-        output.start_derived(owner, opened, flags, classes=classes, left_out=left_out)
+        output.start_derived(owner, opened, flags, classes=classes, left_out=left_out, **measured)
         write_csv(predictions, out / "predictions.csv")
-        shown: Pictures = []
+        doubtful = predictions[predictions["review"] == 1].sort_values("confidence", kind="stable")
+        shown = cards.thumbnails(doubtful.head(_ROWS_SHOWN), cells.pixels_of)
+        named = (predictions["patient"] != "").to_numpy()
+        if model and model.pooling and named.any() and not server:
+            pooled = model.patients(predictions[named], embedding[named])
+            write_csv(pooled, out / "patients.csv")
+            shown += cards.cards(pooled, predictions, cells.pixels_of)
         if fields:
             every_field = pd.DataFrame(map(cells.about, cells.read))
             write_csv(differential(predictions, classes, every_field), out / "counts.csv")
@@ -153,7 +167,7 @@ def _explained(model: Model, cells: _Cells, predictions: pd.DataFrame) -> Pictur
     """The cells that need review come first."""
     rows = predictions.sort_values("review", ascending=False, kind="stable").head(PICTURES_SHOWN)
     chosen = [row for _, row in rows.iterrows()]
-    drawn = model.explain([cells.cell(row) for row in chosen])
+    drawn = model.explain(cells.pixels_of(rows))
     return [
         ("explanations", picture, f"{row['image']}: {verdict(row)}")
         for row, picture in zip(chosen, drawn, strict=True)

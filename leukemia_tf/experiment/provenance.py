@@ -20,9 +20,9 @@ NAMESAKE_REMEDY = (
 
 def save(catalogue: Catalogue, fold: Fold, folder: Path, sources: list[tuple[Run, str]]) -> None:
     """Writes seen/0.npz for this fit, and then what these folds of other runs have seen."""
-    records = [Seen.of(catalogue, np.union1d(fold.train, fold.validation))]
-    records += [seen for run, name in sources for seen in _records(run, run.fold_dir(name))]
-    distinct = {digest(seen.hash.tolist(), seen.patients.tolist()): seen for seen in records}
+    found = [Seen.of(catalogue, np.union1d(fold.train, fold.validation))]
+    found += [seen for run, name in sources for seen in records(run, run.fold_dir(name))]
+    distinct = {digest(seen.hash.tolist(), seen.patients.tolist()): seen for seen in found}
     with writing(folder / "seen") as draft:
         draft.mkdir()
         for number, seen in enumerate(distinct.values()):
@@ -36,7 +36,7 @@ def seen_by(run: Run, catalogue: Catalogue) -> dict[int, str]:
         names = dict(run.splits()[["hash", "image"]].to_numpy().tolist())
     return {
         row: why
-        for seen in _records(run, run.model_dir)
+        for seen in records(run, run.model_dir)
         for row, why in find_seen(catalogue, seen, names).items()
     }
 
@@ -60,7 +60,7 @@ def parent(init_from: str, catalogue: Catalogue, folds: list[Fold]) -> Run | Non
     return run
 
 
-def _records(run: Run, fold: Path) -> list[Seen]:
+def records(run: Run, fold: Path) -> list[Seen]:
     files = sorted((fold / "seen").glob("*.npz"))
     if not files:
         raise UserError(f"{fold / 'seen'} is missing, so leaks cannot be ruled out.")

@@ -12,7 +12,7 @@ from leukemia_tf.framing.cell import Found, find_cells, frame_cells, shows_cell
 
 @dataclasses.dataclass(frozen=True)
 class Framing:
-    """`whole` fits the image inside the frame; `cell` gives a frame for each white cell."""
+    """`whole` fits the image inside the frame, `centre` its middle, and `cell` each white cell."""
 
     size: int
     kind: str = "whole"
@@ -22,7 +22,9 @@ class Framing:
         if self.kind == "cell":
             frames = frame_cells(found or find_cells(pixels), self.size)
         else:
-            frames = _frame_whole(pixels, self.size)[None]
+            frames = _frame_whole(_middle(pixels) if self.kind == "centre" else pixels, self.size)[
+                None
+            ]
         frames = tf.saturate_cast(tf.round(frames), tf.uint8)
         return tf.ensure_shape(frames, (None, self.size, self.size, 3))
 
@@ -30,6 +32,15 @@ class Framing:
         """The frames and `shows_cell`, from one search for the nucleus."""
         found = find_cells(pixels)
         return self(pixels, found), shows_cell(pixels, found)
+
+
+def _middle(pixels: tf.Tensor) -> tf.Tensor:
+    """The square that holds the cell in an analyser's crop. A tighter crop is kept whole."""
+    shape = tf.shape(pixels)[:2]
+    shortest = tf.reduce_min(shape)
+    side = tf.minimum(shortest, tf.maximum(shortest * 62 // 100, 224))
+    top, left = tf.unstack((shape - side) // 2)
+    return pixels[top : top + side, left : left + side]
 
 
 def _frame_whole(pixels: tf.Tensor, size: int) -> tf.Tensor:

@@ -22,8 +22,12 @@ def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
     return float(np.exp(optimize.minimize_scalar(loss, bounds=(-6, 6), method="bounded").x))
 
 
-def fit_threshold(positive_probabilities: np.ndarray, sensitivity: float) -> float:
-    """The highest threshold at which that share of these diseased cells is called positive."""
-    needed = int(np.ceil(sensitivity * len(positive_probabilities) - 1e-9))
+def fit_threshold(positive_probabilities: np.ndarray, sensitivity: float, spare: int = 0) -> float:
+    """The highest threshold at which that share of these diseased cases is called positive.
+
+    With a `spare` of 1, that share of new cases is to be expected, even from few.
+    """
+    count = len(positive_probabilities)
+    needed = min(int(np.ceil(sensitivity * (count + spare) - 1e-9)), count)
     # A hair lower, so that rounding cannot lose the very cell that set it.
     return float(np.sort(positive_probabilities)[::-1][needed - 1] * (1 - 1e-4))

@@ -49,6 +49,7 @@ class Context:
         folder: the fold's own folder, for checkpoints and logs.
         members: the models that an ensemble or a multilevel network combines.
         start: the fitted method that `--init_from` names.
+        reported: whether the report shows this fit's details.
     """
 
     fold: str
@@ -57,6 +58,7 @@ class Context:
     protocol: str = "grouped"
     members: tuple[Member, ...] = ()
     start: Method | None = None
+    reported: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,10 +68,13 @@ class Fit:
     Attributes:
         history: a row an epoch: epoch, loss, accuracy, val_loss, val_accuracy.
         details: JSON values. The report charts `importances`: {chart: {feature: value}}.
+        held_out: from a method that learned from the validation part too: out-of-fold scores of
+            the training images, and then of the validation images.
     """
 
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
     details: dict[str, Any] = dataclasses.field(default_factory=dict)
+    held_out: Scores | None = None
 
 
 class Method(abc.ABC):

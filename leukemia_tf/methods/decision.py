@@ -21,12 +21,9 @@ from leukemia_tf.methods.novelty import Novelty
 from leukemia_tf.records.feed import even_sample
 from leukemia_tf.records.image_set import Images, ImageSet
 from leukemia_tf.runs.ownership import writing
-from leukemia_tf.runs.predictions import answers_table
+from leukemia_tf.runs.predictions import NO_CELL, UNCERTAIN, UNLIKE, answers_table
 from leukemia_tf.runs.tables import read_json, write_json
 
-UNCERTAIN = "uncertain"
-UNLIKE = "unlike the training images"
-NO_CELL = f"{UNLIKE}: no stained white cell"
 _REFERENCES = 320
 _NUMBERS = ("temperature", "threshold", "positive_class", "review_below", "expects_cell")
 
@@ -50,14 +47,15 @@ class Decision:
 
     @classmethod
     def fit(
-        cls, method: Method, train: ImageSet, validation: ImageSet, scores: Scores, positive: str
+        cls, method: Method, train: ImageSet, held_out: ImageSet, scores: Scores, positive: str
     ) -> Decision:
-        """`scores` are the method's for `validation`."""
+        """`scores` are those of `held_out`, from models that did not learn from the image."""
         handled = scores.problems == ""
-        logits, targets = scores.logits[handled].astype(float), validation.targets[handled]
+        logits, targets = scores.logits[handled].astype(float), held_out.targets[handled]
         temperature = fit_temperature(logits, targets)
         threshold = None
-        if sensitivity := method.recipe.target_sensitivity:
+        # Where the label is the patient's, so is the threshold.
+        if (sensitivity := method.recipe.target_sensitivity) and train.patients is None:
             column = method.classes.index(positive)
             if column not in targets:
                 raise UserError(
@@ -69,6 +67,7 @@ class Decision:
 
         sample = train.take(even_sample(train.targets, _REFERENCES, method.recipe.seed))
         known = method.predict(sample)
+        strangers = handled & ~np.isin(held_out.names, train.names)
         return cls(
             classes=method.classes,
             temperature=temperature,
@@ -76,7 +75,7 @@ class Decision:
             positive_class=positive,
             review_below=method.recipe.review_below,
             expects_cell=bool(sample.show_cells().mean() >= 0.98),
-            novelty=Novelty.fit(known.embedding[known.problems == ""], scores.embedding[handled]),
+            novelty=Novelty.fit(known.embedding[known.problems == ""], scores.embedding[strangers]),
         )
 
     def decide(

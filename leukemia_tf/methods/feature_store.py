@@ -1,22 +1,21 @@
 """A frozen network's outputs, computed once for each image and kept on disk."""
 
+import collections
 import dataclasses
 import functools
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.tensor_pb2 import TensorProto
 
-from leukemia_tf import work
 from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records.feed import Feed
 from leukemia_tf.records.image_set import ImageSet
+from leukemia_tf.serving.graph import in_batches
 from leukemia_tf.storage import atomic
-
-_BATCH_SIZE = 16
 
 
 def extractor(network: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
@@ -46,6 +45,16 @@ class FeatureStore:
         paths, shape = self._filled(images)
         return tf.data.Dataset.from_tensor_slices(paths).map(functools.partial(_read, shape=shape))
 
+    def means(self, images: ImageSet) -> np.ndarray:
+        """A row an image: the mean over its frames."""
+        paths, shape = self._filled(images)
+        means = np.empty((len(paths), *shape), np.float32)
+        for row, path in enumerate(paths):
+            means[row] = tf.make_ndarray(TensorProto.FromString(Path(path).read_bytes())).mean(
+                axis=0
+            )
+        return means
+
     def feed(self, images: ImageSet) -> Feed:
         """A field shows another of its cells in each epoch, as in `image_feed`."""
         paths, shape = self._filled(images)
@@ -64,16 +73,17 @@ class FeatureStore:
     def _filled(self, images: ImageSet) -> tuple[np.ndarray, tuple[int, ...]]:
         """Each image's file, and the shape of a frame's features."""
         paths = np.array([f"{self.folder}/{key}" for key in images.keys], dtype=object)
-        missing = {path: row for row, path in enumerate(paths) if not os.path.exists(path)}
-        if missing:
-            targets = iter(missing)
-            frames = images.take(list(missing.values())).tiles(self.framing)
-            with work.progress("Features", total=len(missing)) as progress:
-                for tiles in frames.ragged_batch(_BATCH_SIZE).prefetch(2):
-                    for features in tf.split(self.extract(tiles.values), tiles.row_lengths()):
-                        with atomic(Path(next(targets))) as draft:
-                            draft.write_bytes(tf.io.serialize_tensor(features).numpy())
-                        progress.update()
+
+        def store(batch: list[tuple[str, np.ndarray]]) -> None:
+            keys, tiles = zip(*batch, strict=True)
+            parts = tf.split(self.extract(np.concatenate(tiles)), [len(each) for each in tiles])
+            for key, features in zip(keys, parts, strict=True):
+                with atomic(self.folder / key) as draft:
+                    draft.write_bytes(tf.io.serialize_tensor(features).numpy())
+
+        collections.deque(
+            in_batches(store, images.uncached(self.framing, self.folder, "Embedding")), 0
+        )
         return paths, tuple(tf.io.parse_tensor(tf.io.read_file(paths[0]), tf.float32).shape[1:])
 
 

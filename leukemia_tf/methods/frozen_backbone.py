@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Self
 
 import keras
 import tensorflow as tf
 
-from leukemia_tf import cache
+from leukemia_tf import cache, storage
 from leukemia_tf.cache import digest
 from leukemia_tf.framing.frames import Framing
 from leukemia_tf.methods import hardware
@@ -34,11 +34,11 @@ class FrozenBackbone:
     folder: Path
 
     @classmethod
-    def fetch(cls, recipe: Pretrained, framing: Framing) -> FrozenBackbone:
+    def fetch(cls, recipe: Pretrained, framing: Framing) -> Self:
         """The recipe's backbone, built and put into the cache if no earlier fit did that."""
         source = weights_for(recipe.backbone, recipe.weights)
         files = [] if source in ("imagenet", "none") else [Path(source), *Path(source).glob("*")]
-        start = (source, recipe.seed if source == "none" else None)
+        start = (cls.__name__, source, recipe.seed if source == "none" else None)
         key = digest(
             recipe.backbone, framing.size, start, files=sorted(filter(Path.is_file, files))
         )
@@ -47,42 +47,50 @@ class FrozenBackbone:
         def build(draft: Path) -> None:
             keras.utils.set_random_seed(recipe.seed)
             with hardware.precision("float32"):
-                frozen.backbone = build_backbone(recipe.backbone, framing.size, recipe.weights)
+                frozen.backbone = frozen.build(source)
             write_json(backbone_config(frozen.backbone), draft / _STRUCTURE)
             save_weights(frozen.backbone, draft / _WEIGHTS)
 
         cache.made(frozen.folder, build)
         return frozen
 
+    def build(self, weights: str, structure: dict[str, Any] | None = None) -> keras.Model:
+        return build_backbone(self.name, self.framing.size, weights, structure)
+
     def save(self, folder: Path) -> None:
         for name in (_WEIGHTS, _STRUCTURE):
-            shutil.copyfile(self.folder / name, folder / name)
+            storage.link_or_copy(self.folder / name, folder / name)
 
     @functools.cached_property
     def key(self) -> str:
         """Equal keys mean equal features."""
         files = self.folder / _WEIGHTS, self.folder / _STRUCTURE
-        return digest(self.name, self.framing, cache.VERSIONS["frames"], files=files)
+        settings = [getattr(self, field.name) for field in dataclasses.fields(self)]
+        settings.remove(self.folder)
+        return digest(settings, cache.VERSIONS["frames"], files=files)
+
+    @functools.cached_property
+    def structure(self) -> dict[str, Any]:
+        # Never None, with which a preset would look its structure up on the network.
+        return read_json(self.folder / _STRUCTURE) or {}
 
     @functools.cached_property
     def backbone(self) -> keras.Model:
-        # Never None, with which a preset would look its structure up on the network.
-        structure = read_json(self.folder / _STRUCTURE) or {}
         with hardware.precision("float32"):
-            backbone = build_backbone(self.name, self.framing.size, "none", structure)
+            backbone = self.build("none", self.structure)
         load_weights(backbone, self.folder / _WEIGHTS)
         return backbone
 
     @functools.cached_property
-    def rows(self) -> keras.Model:
+    def features(self) -> keras.Model:
         """Frames to (batch, rows, channels): the last feature map, averaged along each row."""
         return keras.Model(self.backbone.input, keras.ops.mean(self.backbone.output, axis=2))
 
     def store(self) -> FeatureStore:
-        """The cached values of `rows`."""
+        """The cached values of `features`."""
         folder = cache.place("features", self.key)
         return FeatureStore(folder, self.framing, lambda frames: self._extract(frames))
 
     @functools.cached_property
     def _extract(self) -> Callable[[tf.Tensor], tf.Tensor]:
-        return extractor(self.rows)
+        return extractor(self.features)

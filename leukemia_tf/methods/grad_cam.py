@@ -38,11 +38,13 @@ def class_activation_maps(network: keras.Model, frames: np.ndarray) -> np.ndarra
 def grad_cam(network: keras.Model, frames: np.ndarray) -> list[np.ndarray]:
     """Each RGB frame (0..255) as a uint8 picture, tinted where its class activation is high."""
     frames = np.asarray(frames, "float32")
-    side = max(frames.shape[1], _SMALLEST_PICTURE)
-    pictures = []
-    for frame, heat in zip(frames, class_activation_maps(network, frames), strict=True):
-        frame, heat = (cv2.resize(image, (side, side)) for image in (frame, heat))
-        colours = cv2.applyColorMap((255 * heat).astype("uint8"), cv2.COLORMAP_TURBO)[..., ::-1]
-        opacity = _OPACITY * heat[..., None]
-        pictures.append((frame * (1 - opacity) + colours * opacity).round().astype("uint8"))
-    return pictures
+    return list(map(tinted, frames, class_activation_maps(network, frames)))
+
+
+def tinted(frame: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """A square RGB frame as a uint8 picture, coloured by a map from 0 to 1 of any size."""
+    side = max(len(frame), _SMALLEST_PICTURE)
+    frame, heat = (cv2.resize(np.float32(image), (side, side)) for image in (frame, heat))
+    colours = cv2.applyColorMap((255 * heat).astype("uint8"), cv2.COLORMAP_TURBO)[..., ::-1]
+    opacity = _OPACITY * heat[..., None]
+    return (frame * (1 - opacity) + colours * opacity).round().astype("uint8")

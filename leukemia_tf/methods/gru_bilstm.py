@@ -42,7 +42,7 @@ class GruBiLstm(Network):
     support_vectors = 0
 
     def build(self) -> keras.Model:
-        rows = self.frozen.rows
+        rows = self.frozen.features
         return keras.Model(rows.input, self.head(rows.output), name="gru_bilstm")
 
     @functools.cached_property

@@ -10,14 +10,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-import cv2
 import keras
 import numpy as np
 
 from leukemia_tf.errors import UserError
+from leukemia_tf.models.frozen_dinov2 import resized_positions
 from leukemia_tf.models.scaling import Scaling
+from leukemia_tf.models.weight_files import PRESET
 
-PREFIX = "hf://"
 # The start of timm's `architecture`, or of Transformers' `model_type`: keras-hub's class.
 _TIMM = {"resnet": "ResNetBackbone", "densenet": "DenseNetBackbone", "vgg": "VGGBackbone"}
 _TRANSFORMERS = {"dinov2": "DINOV2Backbone", "vit": "ViTBackbone"}
@@ -41,8 +41,8 @@ def build(
     `weights` may be a folder that holds the preset's files, for machines without network. A
     ResNet's name may end in `:N`, to keep only its first N stages.
     """
-    name, _, stages = name.removeprefix(PREFIX).partition(":")
-    name = PREFIX + name
+    name, _, stages = name.removeprefix(PRESET).partition(":")
+    name = PRESET + name
     if image_size < _SMALLEST_INPUT:
         raise UserError(f"--image_size={image_size}: {name} needs at least {_SMALLEST_INPUT} px.")
     if config is not None and weights == "none":
@@ -105,11 +105,7 @@ def _fetch(name: str, image_size: int, weights: str) -> tuple[keras.Model, dict[
     except UserError:
         raise
     except Exception as error:  # The hub, its HTTP client and keras-hub share no error class.
-        raise UserError(
-            f"Cannot load {source}: {str(error).strip().splitlines()[0]}\nCheck the name and the "
-            f"network, or run `hf download {name.removeprefix(PREFIX)} --local-dir FOLDER` on "
-            "another machine and pass --weights=FOLDER."
-        ) from error
+        raise _cannot_load(source, name, error) from error
     if family == "dinov2":
         _resize_positions(body)
     arguments = {key: value for key, value in body.get_config().items() if key not in _SET_BY_US}
@@ -117,14 +113,28 @@ def _fetch(name: str, image_size: int, weights: str) -> tuple[keras.Model, dict[
     return body, json.loads(json.dumps(config))
 
 
-def _read_json(source: str, file_name: str) -> dict[str, Any]:
-    if source.startswith(PREFIX):
-        from huggingface_hub import hf_hub_download
+def _cannot_load(source: str, name: str, error: Exception) -> UserError:
+    return UserError(
+        f"Cannot load {source}: {str(error).strip().splitlines()[0]}\nCheck the name and the "
+        f"network, or run `leukemia-tf weights {name} --out=FOLDER` on another machine and pass "
+        "--weights=FOLDER."
+    )
 
-        path = Path(hf_hub_download(source.removeprefix(PREFIX), file_name))
-    else:
-        path = Path(source, file_name)
-    return json.loads(path.read_bytes())
+
+def preset_file(source: str, file_name: str) -> Path:
+    """`source` is a preset's name, or a folder of its files."""
+    if not source.startswith(PRESET):
+        return Path(source, file_name)
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(source.removeprefix(PRESET).partition(":")[0], file_name))
+    except Exception as error:  # The hub and its HTTP client share no error class.
+        raise _cannot_load(source, source, error) from error
+
+
+def _read_json(source: str, file_name: str) -> dict[str, Any]:
+    return json.loads(preset_file(source, file_name).read_bytes())
 
 
 def _family(name: str, published: dict[str, Any]) -> str:
@@ -141,16 +151,12 @@ def _family(name: str, published: dict[str, Any]) -> str:
 
 
 def _resize_positions(dinov2: keras.Model) -> None:
-    """Interpolates as PyTorch does. OpenCV shares its cubic kernel; Keras has a softer one."""
+    """Keras's cubic kernel is softer than the one that the weights were trained with."""
     embeddings = dinov2.embeddings
     table = embeddings.position_embeddings.numpy()[0]
-    old = embeddings.position_embedding_shape[0] // dinov2.patch_size
     new = embeddings.image_shape[0] // dinov2.patch_size
     if not dinov2.antialias_in_interpolation:
-        resize = cv2.resize(np.eye(old), (old, new), interpolation=cv2.INTER_CUBIC)
-        grid = table[1:].reshape(old, old, -1)
-        grid = np.einsum("ia,jb,abc->ijc", resize, resize, grid, optimize=True)
-        positions = np.concatenate([table[:1], grid.reshape(new * new, -1)])
+        positions = np.concatenate([table[:1], resized_positions(table[1:], new)])
         embeddings.interpolated_position_embeddings.assign(positions[None])
 
 

@@ -106,7 +106,7 @@ class CatalogueBuilder(tfds.core.dataset_builder.FileReaderBuilder, skip_registr
 
         target.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(target.parent / ".lock"), storage.atomic(target) as draft:
-            shutil.copytree(built, draft, copy_function=_link)
+            shutil.copytree(built, draft, copy_function=storage.link_or_copy)
             shutil.rmtree(target, ignore_errors=True)
         shutil.copytree(
             built.parents[1] / ".config", target.parents[1] / ".config", dirs_exist_ok=True
@@ -231,10 +231,3 @@ def _whole_shards(home: Path) -> list[Path]:
     except (FileNotFoundError, ValueError):
         return []
     return [home / name for name in sizes if whole and "-of-" in name]
-
-
-def _link(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # Some network and FAT file systems have no hard links.
-        shutil.copy(source, target)

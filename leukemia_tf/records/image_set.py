@@ -62,6 +62,7 @@ class ImageSet:
     Attributes:
         keys: content hashes, by which the images are found in `shards`.
         targets: class indices; -1 where unknown.
+        patients: a key for each image's patient, if the label belongs to the patient.
     """
 
     shards: tuple[Path, ...]
@@ -69,6 +70,7 @@ class ImageSet:
     names: np.ndarray
     targets: np.ndarray
     groups: np.ndarray
+    patients: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -81,7 +83,24 @@ class ImageSet:
             names=self.names[rows],
             targets=self.targets[rows],
             groups=self.groups[rows],
+            patients=None if self.patients is None else self.patients[rows],
         )
+
+    def joined(self, other: ImageSet) -> ImageSet:
+        """These images, and then others of the same records."""
+        arrays = {
+            name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        both = {
+            name: np.concatenate([value, getattr(other, name)]) for name, value in arrays.items()
+        }
+        return dataclasses.replace(self, **both)  # type: ignore[arg-type]
+
+    def uncached(
+        self, framing: Framing, folder: Path, task: str
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        """The key and frames of each image that has no file in `folder`, in the records' order."""
+        return self._read(self._missing(folder), _decoding(framing), task)
 
     def pixels(self) -> list[np.ndarray]:
         found = dict(self._read(set(self.keys), _decoding(tf.identity)))

@@ -4,8 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from leukemia_tf.evaluation.units import Units
 from leukemia_tf.runs.folder import Run
 
+SPLIT_BY = {"patient-level": "split by patient", "image-level": "split by image"}
 _SYNTHETIC = (
     "The training images are synthetic. These results show that the software works, and say "
     "nothing about real blood smears."
@@ -30,7 +32,11 @@ def marks(runs: Sequence[Run]) -> dict[str, str]:
         unknown = run.scored and not leaks and run.info["level"] == "image-level"
         held = {"synthetic": _SYNTHETIC} if run.info["synthetic"] else {}
         held |= {"paper's protocol": _PAPER if leaks else ""} if paper else {}
-        held |= {run.info["level"]: _IMAGE_LEVEL if unknown else ""} if run.info["level"] else {}
+        held |= (
+            {SPLIT_BY[run.info["level"]]: _IMAGE_LEVEL if unknown else ""}
+            if run.info["level"]
+            else {}
+        )
         found |= {mark: found.get(mark) or warning for mark, warning in held.items()}
     return found
 
@@ -43,7 +49,7 @@ def findings(run: Run, severity: str) -> list[str]:
 
 def alarms(run: Run) -> list[str]:
     """The audit's alarms, and the warnings of the run and of its scores."""
-    of_scores = run.metrics()["warnings"] if run.scored else []
+    of_scores = Units(run).metrics["warnings"] if run.scored else []
     return list(dict.fromkeys([*findings(run, "alarm"), *of_scores, *run.info["warnings"]]))
 
 

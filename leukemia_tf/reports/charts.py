@@ -60,6 +60,18 @@ def ranking(predictions: pd.DataFrame, classes: Sequence[str]) -> Figure:
     return figure
 
 
+def overlaid_roc(runs: Mapping[str, pd.DataFrame], positive: str) -> Figure:
+    figure, (axes,) = _panels(1, 3.8, width=5.6)
+    lines = []
+    for index, rows in enumerate(runs.values()):
+        alarms, found, _ = roc_curve(rows["label"] == positive, rows[f"p_{positive}"])
+        lines += axes.plot(*_thinned(alarms, found), **_line(index))
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+    axes.set(xlabel="1 - specificity", ylabel="Sensitivity", aspect="equal")
+    _legend(figure, lines, list(runs))
+    return figure
+
+
 def calibration(metrics: Mapping[str, Any]) -> Figure:
     figure, (reliable, covered) = _panels(2, 3.2)
     bins = pd.DataFrame(metrics["reliability"], columns=["images", "confidence", "accuracy"])
@@ -123,10 +135,10 @@ def intervals(estimates: Mapping[str, Estimate], label: str) -> Figure:
 
 def trends(panels: Mapping[str, Mapping[str, pd.DataFrame]], label: str) -> Figure:
     """A panel a metric and a line a series, from tables of `mean`, `min` and `max` by x."""
-    rows = -(-len(panels) // 3)
-    figure = Figure((WIDTH, 2.5 * rows), layout="constrained")
+    rows, columns = -(-len(panels) // 3), min(len(panels), 3)
+    figure = Figure((WIDTH if columns > 1 else 5, 2.5 * rows), layout="constrained")
     for place, (title, series) in enumerate(panels.items()):
-        axes, lines = figure.add_subplot(rows, 3, place + 1), []
+        axes, lines = figure.add_subplot(rows, columns, place + 1), []
         for index, table in enumerate(series.values()):
             style = _line(index)
             axes.fill_between(table.index, table["min"], table["max"], alpha=0.08, lw=0, **style)
@@ -148,7 +160,7 @@ def _line(index: int) -> dict[str, Any]:
 
 
 def _legend(figure: Figure, lines: Sequence[Any], names: Sequence[str]) -> None:
-    if len(names) <= _MOST_LEGEND_ENTRIES:
+    if 1 < len(names) <= _MOST_LEGEND_ENTRIES:
         figure.legend(lines, [_short(name) for name in names], loc="outside right center")
 
 

@@ -15,6 +15,7 @@ from leukemia_tf.evaluation.comparison import (
     paired_differences,
 )
 from leukemia_tf.evaluation.published import published_for
+from leukemia_tf.evaluation.units import Units
 from leukemia_tf.reports import caveats, charts
 from leukemia_tf.reports.exhibits import NAMES, Cell, Exhibits, Row, cells
 from leukemia_tf.reports.next_steps import next_steps
@@ -48,7 +49,8 @@ def write_comparison(run_paths: Sequence[Path | str], out: Path) -> Path:
 
 def _write(runs: dict[str, Run], gaps: dict[str, Differences], out: Path) -> Path:
     base, reference = next(iter(runs.items()))
-    metrics = {name: run.metrics() for name, run in runs.items()}
+    units = {name: Units(run) for name, run in runs.items()}
+    metrics, noun = {name: each.metrics for name, each in units.items()}, units[base].noun
     table = [
         {"run": name, "reference": base} | comparison_row(run, gaps.get(name, {}))
         for name, run in runs.items()
@@ -72,13 +74,14 @@ def _write(runs: dict[str, Run], gaps: dict[str, Differences], out: Path) -> Pat
     images = metrics[base]["images"]
     sections = {
         "Scores": [
-            exhibits.table("scores", f"On the same {images:,} images. {INTERVALS}", scores),
-            exhibits.table("by_class", f"Recall of each class. {INTERVALS}", by_class),
+            exhibits.table("scores", f"On the same {images:,} {noun}s. {INTERVALS}", scores),
+            _roc(exhibits, units),
+            exhibits.table("by_class", f"Recall of each class, by {noun}. {INTERVALS}", by_class),
         ],
         "Paired differences": [
             exhibits.table(
                 "differences",
-                f"Each run minus {base}. {DIFFERENCES}",
+                f"Each run minus {base}, by {noun}. {DIFFERENCES}",
                 [{"Run": name} | difference_cells(gap) for name, gap in gaps.items()],
             ),
             exhibits.chart(
@@ -103,7 +106,7 @@ def _write(runs: dict[str, Run], gaps: dict[str, Differences], out: Path) -> Pat
         out / "report.html",
         title=f"Comparison of {len(runs)} runs",
         marks=caveats.marks(list(runs.values())),
-        verdict=" ".join(_verdict(name, base, gap) for name, gap in gaps.items()),
+        verdict=" ".join(_verdict(name, base, gap, noun) for name, gap in gaps.items()),
         alarms=caveats.shared_alarms(runs),
         sections=sections,
         notes=[WHAT_INTERVALS_OMIT, *published_notes(list(runs.values()))],
@@ -111,6 +114,17 @@ def _write(runs: dict[str, Run], gaps: dict[str, Differences], out: Path) -> Pat
         links={},
         steps=next_steps(runs[best], out, subject=best),
     )
+
+
+def _roc(exhibits: Exhibits, units: dict[str, Units]) -> Any:
+    first = next(iter(units.values()))
+    classes = {each.run.classes for each in units.values()}
+    if len(classes) > 1 or len(first.run.classes) != 2 or first.metrics["roc_auc"]["value"] is None:
+        return None
+    positive = first.metrics["positive_class"] or first.run.classes[-1]
+    caption = f"ROC by {first.noun}, with “{positive}” as positive."
+    rows = {name: each.rows for name, each in units.items()}
+    return exhibits.chart("roc", caption, charts.overlaid_roc, rows, positive)
 
 
 def difference_cells(differences: Differences) -> Row:
@@ -156,13 +170,13 @@ def _excludes_zero(gap: Mapping[str, Any]) -> bool:
     return gap["low"] is not None and (gap["low"] > 0 or gap["high"] < 0)
 
 
-def _verdict(name: str, base: str, differences: Differences) -> str:
+def _verdict(name: str, base: str, differences: Differences, noun: str) -> str:
     gap: Any = differences["balanced_accuracy"]
     cell = Cell(gap, signed=True)
-    size = f"{cell.text} points of balanced accuracy {cell.spread}".strip()
+    size = f"{cell.text} points of balanced accuracy by {noun} {cell.spread}".strip()
     if _excludes_zero(gap):
         return f"{name} is {'better' if gap['value'] > 0 else 'worse'} than {base}: {size}."
-    return f"These images do not tell {name} from {base}: {size}."
+    return f"These {noun}s do not tell {name} from {base}: {size}."
 
 
 def _settings(runs: dict[str, Run]) -> list[Row]:

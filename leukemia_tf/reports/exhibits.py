@@ -91,7 +91,14 @@ class Cell:
         return f"{100 * number:{sign}z.{3 if 0.9995 <= number < 0.999995 else 1}f}"
 
 
-Row = dict[str, Cell | str | int]
+@dataclasses.dataclass(frozen=True)
+class Thumbnail:
+    """A picture in a table's row. The CSV form leaves it out."""
+
+    src: str
+
+
+Row = dict[str, Cell | Thumbnail | str | int]
 
 
 def cells(metrics: Mapping[str, Any], names: Sequence[str]) -> Row:
@@ -139,6 +146,8 @@ class Exhibits:
 def _flat(row: Row) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for column, cell in row.items():
+        if isinstance(cell, Thumbnail):
+            continue
         for key, number in (cell.numbers if isinstance(cell, Cell) else {"value": cell}).items():
             flat[column if key == "value" else f"{column} {key}"] = number
     return flat

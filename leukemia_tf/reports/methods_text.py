@@ -7,6 +7,7 @@ import pandas as pd
 from leukemia_tf.evaluation.resampling import DRAWS
 from leukemia_tf.flags import shown_path
 from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.settings import Recipe
 
 _SPLITS = {
     "cv": "{folds}-fold cross-validation, after which the final model was fitted on all folds",
@@ -32,10 +33,15 @@ def methods_paragraph(run: Run, images: pd.DataFrame) -> str:
     if run.kind == "train":
         if flags.get("init_from"):
             sentences.append(f"It was adapted from the model of {run.flag_text('init_from')}.")
-        sentences += filter(None, [recipe.fitting(), _split(flags)])
+        sentences += filter(None, [recipe.fitting(), *choices(run), _split(flags, recipe)])
     else:
         sentences.append(
             f"It was trained in {shown_path(run.info['run'])}, and was not changed here."
+        )
+    if (run.path / "patients.csv").exists():
+        sentences.append(
+            "A patient's answer is the mean of their cells' logits, each weighted by how decided "
+            "it is, and calibrated again."
         )
     if run.scored:
         sentences.append(
@@ -64,8 +70,18 @@ def _data(run: Run, images: pd.DataFrame) -> str:
     return f"The data were {len(images):,} {kind} ({classes}){whose}.{dropped}"
 
 
-def _split(flags: dict[str, Any]) -> str:
+def choices(run: Run) -> list[str]:
+    """What the run's model chose for itself, and why."""
+    fit = run.optional(f"folds/{run.folds[-1]}/fit.json") if run.folds else None
+    return (fit or {}).get("details", {}).get("choices", [])
+
+
+def _split(flags: dict[str, Any], recipe: Recipe) -> str:
     tuned = "stopping, calibration and thresholds used only an inner validation part"
+    if recipe.calibrates_out_of_fold:
+        tuned = (
+            "choices, calibration and thresholds used only held-out answers in the training part"
+        )
     if flags["target_sensitivity"]:
         tuned += (
             f", on which the threshold was set for {flags['target_sensitivity']:.1%} sensitivity"

@@ -19,6 +19,8 @@ LONGEST_SIDE = {
     "overlays": 480,
     "augmentation": 1280,
     "fields": 1280,
+    "patients": 1280,
+    "thumbnails": 128,
 }
 _FILE = re.compile(r"pictures/[0-9]+\.jpg")
 

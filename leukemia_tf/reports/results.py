@@ -1,133 +1,156 @@
 """The tables and figures of a scored run, by section of its report."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from leukemia_tf.evaluation.formulas import OF_POSITIVE_CLASS
-from leukemia_tf.evaluation.patients import pool_patients
+from leukemia_tf.evaluation.units import Units
 from leukemia_tf.reports import charts
-from leukemia_tf.reports.exhibits import NAMES, Cell, Exhibits, Row, cells
+from leukemia_tf.reports.exhibits import NAMES, Cell, Exhibits, Row, Thumbnail, cells
+from leukemia_tf.runs.predictions import cell_name
 
 _BY_CLASS = ("precision", "recall", "specificity", "f1", "roc_auc", "pr_auc")
 _BY_PART = ("balanced_accuracy", "accuracy", "macro_f1", "kappa", "roc_auc")
 _REVIEW = {
-    "coverage": "Images not flagged (coverage)",
-    "accuracy_unflagged": "Accuracy on images not flagged",
-    "accuracy_flagged": "Accuracy on flagged images",
+    "coverage": "Not flagged (coverage)",
+    "accuracy_unflagged": "Accuracy where not flagged",
+    "accuracy_flagged": "Accuracy where flagged",
     "errors_flagged": "Wrong answers that are flagged",
     "right_flagged": "Right answers that are flagged",
 }
 INTERVALS = "Brackets hold 95% intervals over split groups."
 
 
-def scores(exhibits: Exhibits, metrics: dict[str, Any], predictions: pd.DataFrame) -> list[Any]:
-    positive = metrics["positive_class"]
-    by_class: list[Row] = [
-        {"Class": name, "Images": entry["images"], "Groups": entry["groups"]}
-        | cells(entry, _BY_CLASS)
-        for name, entry in metrics["by_class"].items()
-    ]
+def overview(exhibits: Exhibits, units: Units) -> list[Any]:
+    metrics, noun = units.metrics, units.noun
+    caption = f"Confusion matrix of {noun}s. The shade is the share of the row."
+    shown = [exhibits.chart("confusion", caption, charts.confusion, metrics)]
+    _save_confusion(exhibits, metrics)
     ranked = [
         n for n, entry in metrics["by_class"].items() if entry["roc_auc"]["value"] is not None
     ]
-    caption = f"Every metric, pooled over the {metrics['images']:,} scored images. {INTERVALS}"
-    if metrics["over_folds"]:
-        caption += f" Beside it, mean ± sd over {len(metrics['by_fold'])} folds."
-    if positive:
-        caption += f" Sensitivity, specificity, precision and F1 take “{positive}” as positive."
-    shown = [
-        exhibits.table("metrics", caption, _metric_rows(metrics, positive, "Pooled")),
-        exhibits.table("by_class", f"Each class against the rest. {INTERVALS}", by_class),
-        exhibits.chart(
-            "confusion",
-            "Confusion matrix. The shade is the share of the row.",
-            charts.confusion,
-            metrics,
-        ),
-    ]
-    _save_confusion(exhibits, metrics)
+    caption = f"By {noun}: each class against the rest."
+    if ranked and len(metrics["classes"]) == 2:
+        ranked = [metrics["positive_class"] or ranked[-1]]
+        caption = f"By {noun}, with “{ranked[0]}” as positive."
     if ranked:
-        caption = "Each class against the rest, from the pooled probabilities."
-        shown.append(exhibits.chart("curves", caption, charts.ranking, predictions, ranked))
+        shown.append(exhibits.chart("curves", caption, charts.ranking, units.rows, ranked))
+    return shown
+
+
+def every_score(exhibits: Exhibits, units: Units) -> list[Any]:
+    metrics, noun = units.metrics, units.noun
+    counted = f"{noun.capitalize()}s"
+    by_class: list[Row] = [
+        {"Class": name, counted: entry["images"], "Groups": entry["groups"]}
+        | cells(entry, _BY_CLASS)
+        for name, entry in metrics["by_class"].items()
+    ]
     return [
-        *shown,
-        exhibits.table("by_fold", "The test part of each fold.", _parts(metrics, "fold")),
-        exhibits.table("by_source", f"Each source. {INTERVALS}", _parts(metrics, "source")),
+        _metric_table(exhibits, "patient_metrics", metrics, noun) if noun == "patient" else None,
+        _metric_table(exhibits, "metrics", units.by_image, "image"),
+        exhibits.table(
+            "by_class", f"Each class against the rest, by {noun}. {INTERVALS}", by_class
+        ),
+        exhibits.table(
+            "by_fold", f"The test part of each fold, by {noun}.", _parts(metrics, "fold", counted)
+        ),
+        exhibits.table(
+            "by_source", f"Each source, by {noun}. {INTERVALS}", _parts(metrics, "source", counted)
+        ),
         exhibits.table(
             "baselines",
-            "What can be scored on these images without looking at them.",
+            f"What can be scored on these {noun}s without looking at them.",
             _baselines(metrics),
         ),
     ]
 
 
-def patients(exhibits: Exhibits, metrics: dict[str, Any], predictions: pd.DataFrame) -> list[Any]:
-    pooled = pool_patients(predictions, metrics["classes"])
-    if pooled is None:
+def wrong_patients(exhibits: Exhibits, units: Units) -> list[Any]:
+    if units.noun != "patient":
         return []
-    pooled = pooled.assign(agrees=pooled["label"] == pooled["predicted"])
-    each: list[Row] = [
-        {
-            **({"Source": row.source} if metrics["by_source"] else {}),
-            "Patient": row.patient,
-            "Label": row.label,
-            "Pooled answer": row.predicted or "no answer",
-            "Mean probability": Cell({"value": row.confidence}, bold=not row.agrees),
-            "Images": row.images,
-            "Images right": row.right,
-        }
-        for row in pooled.sort_values(["agrees", "confidence"]).itertuples()
-    ]
-    return [
-        exhibits.table(
-            "patient_metrics",
-            f"One answer for each of {len(pooled):,} patients: the class with the highest mean "
-            f"probability over the patient's images. {INTERVALS}",
-            _metric_rows(metrics["patients"], metrics["positive_class"], "Patients"),
-        ),
-        exhibits.table(
-            "patients", "Each patient: wrong answers first, in bold.", each, most_rows=20
-        ),
-    ]
+    rows = units.rows.sort_values("confidence", ascending=False, kind="stable")
+    wrong = patient_rows(rows[rows["label"] != rows["predicted"]])
+    exhibits.table("patients", "", patient_rows(rows))
+    caption = "Every wrong patient, the most confident first. patients.csv holds all patients."
+    return [exhibits.table("wrong_patients", caption, wrong, most_rows=len(wrong))]
 
 
-def confidence(exhibits: Exhibits, metrics: dict[str, Any]) -> list[Any]:
+def patient_rows(patients: pd.DataFrame) -> list[Row]:
+    rows: list[Row] = []
+    for each in patients.to_dict("records"):
+        chance = {"value": each["confidence"], "low": each.get("low"), "high": each.get("high")}
+        rows.append(
+            {"Patient": each["patient"]}
+            | {title: each[title.lower()] for title in ("Source", "Label") if each[title.lower()]}
+            | {
+                "Answer": each["predicted"] or "no answer",
+                "Probability": Cell(chance if each["predicted"] else {"value": None}),
+                "Images": each["images"],
+                "Review": each["reason"],
+            }
+        )
+    return rows
+
+
+def confidence(exhibits: Exhibits, units: Units) -> list[Any]:
+    metrics, noun = units.metrics, units.noun
     review = metrics["review"]
     rows: list[Row] = [{"Measure": text, "Share": Cell(review[k])} for k, text in _REVIEW.items()]
     return [
         exhibits.chart(
             "calibration",
             "Left: a calibrated model lies on the diagonal; a dot's area follows its number of "
-            f"images. Expected calibration error: {Cell(metrics['ece'], 'ece').text}. Right: "
-            "accuracy when only the most confident images are answered, with its 95% interval. "
+            f"{noun}s. Expected calibration error: {Cell(metrics['ece'], 'ece').text}. Right: "
+            f"accuracy when only the most confident {noun}s are answered, with its 95% interval. "
             "The diamond is the model's own review flag.",
             charts.calibration,
             metrics,
         ),
         exhibits.table(
             "review",
-            f"The review flag, set on {review['flagged']:,} of {metrics['images']:,} images. "
+            f"The review flag, set on {review['flagged']:,} of {metrics['images']:,} {noun}s. "
             + INTERVALS,
             rows,
         ),
     ]
 
 
-def worst_errors(exhibits: Exhibits, predictions: pd.DataFrame) -> list[Any]:
+def worst_errors(
+    exhibits: Exhibits, predictions: pd.DataFrame, thumbnails: Mapping[str, str]
+) -> list[Any]:
     wrong = predictions[predictions["label"] != predictions["predicted"]]
-    rows: list[Row] = [
-        {
-            "Image": row.image,
-            "Label": row.label,
-            "Predicted": row.predicted or "no answer",
-            "Confidence": Cell({"value": row.confidence if row.predicted else None}),
-            "Flagged as": row.reason if row.review else "",
-        }
-        for row in wrong.nlargest(12, "confidence").itertuples()
-    ]
-    caption = f"The most confident of the {len(wrong):,} wrong answers."
+    rows = cell_rows(wrong.drop_duplicates("image").nlargest(12, "confidence"), thumbnails)
+    caption = f"The most confident of the {len(wrong):,} wrong images."
     return [exhibits.table("worst_errors", caption, rows)]
+
+
+def cell_rows(predictions: pd.DataFrame, thumbnails: Mapping[str, str]) -> list[Row]:
+    return [
+        ({"": Thumbnail(thumbnails.get(cell_name(row), ""))} if thumbnails else {})
+        | {"Image": cell_name(row)}
+        | ({"Label": row["label"]} if row["label"] else {})
+        | {
+            "Answer": row["predicted"] or "no answer",
+            "Confidence": Cell({"value": row["confidence"] if row["predicted"] else None}),
+            "Reason for review": row["reason"],
+        }
+        for row in predictions.to_dict("records")
+    ]
+
+
+def _metric_table(exhibits: Exhibits, name: str, metrics: dict[str, Any], noun: str) -> Any:
+    positive = metrics["positive_class"]
+    caption = (
+        f"Every metric by {noun}, over the {metrics['images']:,} that were scored. {INTERVALS}"
+    )
+    if metrics["over_folds"]:
+        caption += f" Beside it, mean ± sd over {len(metrics['by_fold'])} folds."
+    if positive:
+        caption += f" Sensitivity, specificity, precision and F1 take “{positive}” as positive."
+    return exhibits.table(name, caption, _metric_rows(metrics, positive, "Pooled"))
 
 
 def _metric_rows(summary: dict[str, Any], positive_class: str, heading: str) -> list[Row]:
@@ -146,9 +169,9 @@ def _metric_rows(summary: dict[str, Any], positive_class: str, heading: str) -> 
     return rows
 
 
-def _parts(metrics: dict[str, Any], part: str) -> list[Row]:
+def _parts(metrics: dict[str, Any], part: str, counted: str) -> list[Row]:
     return [
-        {part.capitalize(): name or "unknown", "Images": each["images"], "Groups": each["groups"]}
+        {part.capitalize(): name or "unknown", counted: each["images"], "Groups": each["groups"]}
         | cells(each, _BY_PART)
         for name, each in metrics[f"by_{part}"].items()
     ]
@@ -158,7 +181,7 @@ def _baselines(metrics: dict[str, Any]) -> list[Row]:
     guesses = [
         ("Any guess", "balanced_accuracy", "chance_balanced_accuracy"),
         ("Always the commonest class", "accuracy", "commonest_class_accuracy"),
-        ("The commonest class of the image's source", "accuracy", "source_only_accuracy"),
+        ("The commonest class of its source", "accuracy", "source_only_accuracy"),
     ]
     return [
         {

@@ -13,6 +13,7 @@ from leukemia_tf.evaluation import comparison
 from leukemia_tf.evaluation.formulas import OF_POSITIVE_CLASS
 from leukemia_tf.evaluation.metrics import spreads
 from leukemia_tf.evaluation.published import published_for
+from leukemia_tf.evaluation.units import Units
 from leukemia_tf.reports import caveats, charts, comparison_report
 from leukemia_tf.reports.comparison_report import DIFFERENCES, difference_cells, published_cells
 from leukemia_tf.reports.exhibits import DECIMALS, NAMES, Cell, Exhibits, Row, cells
@@ -70,7 +71,8 @@ def write_study(entries: Sequence[Entry], out: Path, form: str, notes: Sequence[
     if len({comparison.fold_identity(entry.runs[0]) for entry in entries}) == 1:
         leader = max(entries, key=_balanced_accuracy)
         verdict += (
-            f" The highest balanced accuracy, {_balanced_accuracy(leader):.1%}, is that of "
+            f" The highest balanced accuracy by {Units(leader.runs[0]).noun}, "
+            f"{_balanced_accuracy(leader):.1%}, is that of "
             f"{leader.name}."
         )
     else:
@@ -96,7 +98,7 @@ def write_study(entries: Sequence[Entry], out: Path, form: str, notes: Sequence[
 
 
 def _balanced_accuracy(entry: Entry) -> float:
-    return spreads([run.metrics() for run in entry.runs])["balanced_accuracy"]["mean"]
+    return spreads([Units(run).metrics for run in entry.runs])["balanced_accuracy"]["mean"]
 
 
 def _columns(form: str, runs: list[Run]) -> list[str]:
@@ -121,7 +123,7 @@ class _Table:
         self._labels: list[Row] = [
             {flag: entry.settings.get(flag, "") for flag in varied or flags} for entry in entries
         ]
-        self._metrics = [[run.metrics() for run in entry.runs] for entry in entries]
+        self._metrics = [[Units(run).metrics for run in entry.runs] for entry in entries]
         self._columns = _columns(form, [run for entry in entries for run in entry.runs])
         self._repeated = any(len(entry.runs) > 1 for entry in entries)
         self._summaries = [self._summary(repeats) for repeats in self._metrics]
@@ -146,7 +148,8 @@ class _Table:
             self._table("differences", f"Paired on identical folds. {DIFFERENCES}", paired),
             self._table(
                 "protocol_gap",
-                "The paper's protocol minus the grouped one. Their test parts differ, so the "
+                "The paper's protocol minus the grouped one. By image; their test parts differ, "
+                "so the "
                 f"intervals are unpaired. {DIFFERENCES}",
                 self._protocol_gaps(),
             ),
@@ -186,6 +189,7 @@ class _Table:
         over = f"{counts} repeats" if self._repeated else "folds"
         kinds = {"sd" in summary["accuracy"] for summary in self._summaries}
         sentences = {
+            f"By {' or '.join(sorted({Units(e.runs[0]).noun for e in self._entries}))}.": True,
             f"Mean ± sd over {over}.": True in kinds,
             "Brackets hold 95% intervals over split groups.": False in kinds,
             "The best value is in bold.": rivals,
@@ -204,7 +208,7 @@ class _Table:
             for fold, scores in metrics["by_fold"].items():
                 folds.append(label | {"Fold": fold} | cells(scores, self._columns))
             for name, scores in {} if metrics["by_fold"] else metrics["by_class"].items():
-                counted: Row = {"Class": name, "Images": scores["images"]}
+                counted: Row = {"Class": name, "Scored": scores["images"]}
                 counted |= cells(scores, ("precision", "recall"))
                 for rate, value in published.by_class.get(name, {}).items() if published else ():
                     counted[f"Published {rate}"] = Cell({"value": value})

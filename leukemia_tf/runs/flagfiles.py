@@ -14,7 +14,7 @@ from leukemia_tf.runs.recipes import METHODS, users
 from leukemia_tf.runs.request import Options, Request
 from leukemia_tf.runs.settings import Adaptable
 
-DEFAULT_RECIPE = "robust"
+DEFAULT_RECIPE = "auto"
 SECTIONS = (DataSpec, SplitSpec, Options, *METHODS.values())
 # What an adapted model cannot change.
 _STRUCTURE = ("method", "backbone", "image_size", "framing", "channels")

@@ -18,6 +18,7 @@ from leukemia_tf.runs.tables import read_csv, read_json
 from leukemia_tf.storage import COMPLETE
 
 FORMAT_VERSION = 2
+EXPORTED = "assets.extra/run"
 KINDS = ("train", "evaluate", "predict")
 _FOLD_NAME = re.compile(r"[0-9]{1,6}|final")
 
@@ -31,7 +32,13 @@ class Run:
 
     @classmethod
     def open(cls, path: Path | str) -> "Run":
+        """`path` may also be what `export` wrote, or one version of that."""
         path = Path(path)
+        if not (path / "run.json").exists():
+            versions = sorted(
+                path.glob(f"[0-9]*/{EXPORTED}"), key=lambda run: run.parts[-3].zfill(20)
+            )
+            path = next(filter(Path.is_dir, [path / EXPORTED, *versions[::-1]]), path)
         file = path / "run.json"
         if not file.is_file():
             cause = "it holds no run.json" if path.is_dir() else "there is no such folder"
@@ -104,6 +111,12 @@ class Run:
             raise UserError(f"{self.path} has no predictions.csv: {cause}.")
         columns = ["image", "label", "patient", "source", "predicted", "confidence", "review"]
         return self._table("predictions.csv", columns + [f"p_{name}" for name in self.classes])
+
+    def patients(self) -> pd.DataFrame | None:
+        """None unless the label belongs to the patient."""
+        if not (self.path / "patients.csv").is_file():
+            return None
+        return self._table("patients.csv", ["patient", "label", "images", "predicted", "review"])
 
     def splits(self) -> pd.DataFrame:
         return self._table("splits.csv", ["image", "hash", "group", "outer"])

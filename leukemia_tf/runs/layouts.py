@@ -32,7 +32,7 @@ _SCORES = (
 )
 _COMPARISON = (r"comparison\.csv", r"report\.html")
 
-# Folders of format 1 may come from before there was a ledger. Add new names to LAYOUTS alone.
+# Folders of format 1 may come from before there was a ledger. Add new names to _SINCE.
 _FORMAT_1 = {
     "train": (
         *_STARTED,
@@ -64,7 +64,20 @@ _FORMAT_1 = {
         f"runs/{_UNTOUCHED}",
     ),
 }
-LAYOUTS: dict[str, tuple[str, ...]] = _FORMAT_1 | {
+_PATIENTS = (r"patients\.csv", r"tables/wrong_patients\.csv")
+_SINCE = {
+    "train": (
+        *_PATIENTS,
+        rf"{_FOLD}/(patients\.csv|pooling\.(json|npz))",
+        r"tables/candidates\.csv",
+        r"figures/patients_learned\.svg",
+    ),
+    "evaluate": _PATIENTS,
+    "predict": (r"patients\.csv", r"tables/patients\.csv"),
+    "compare": (r"figures/roc\.svg",),
+}
+LAYOUTS: dict[str, tuple[str, ...]] = {
+    **{tool: names + _SINCE.get(tool, ()) for tool, names in _FORMAT_1.items()},
     # It only ever adds: the next free version, and the server's files where there are none.
     "export": (),
     "weights": (),

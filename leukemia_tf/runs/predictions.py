@@ -6,6 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+UNCERTAIN = "uncertain"
+UNLIKE = "unlike the training images"
+NO_CELL = f"{UNLIKE}: no stained white cell"
+TOO_FEW = "too few cells"
+UNLIKE_PATIENTS = "unlike the training patients"
+
 _ABOUT_THE_IMAGE = ("image", "label", "patient", "source", "fold")
 
 
@@ -39,6 +45,22 @@ def predictions_table(
         name for name in ("x0", "y0", "x1", "y1", "group", "level", "protocol") if name in about
     ]
     return pd.concat([first, answers.reset_index(drop=True), about[last]], axis=1)
+
+
+def patients_table(
+    predictions: pd.DataFrame, keys: np.ndarray, answers: pd.DataFrame
+) -> pd.DataFrame:
+    """patients.csv. `answers` has a row for each of `keys`, which count up from 0."""
+    about = predictions.groupby(keys).first().assign(images=np.bincount(keys))
+    last = [name for name in ("group", "level", "protocol") if name in about]
+    first = about[["patient", "source", "label", "fold", "images"]]
+    return pd.concat([first, answers, about[last]], axis=1)
+
+
+def cell_name(row: pd.Series) -> str:
+    """The image, and for a cell in a field, its box."""
+    box = [str(int(row[name])) for name in ("x0", "y0", "x1", "y1") if name in row]
+    return f"{row['image']}#{','.join(box)}" if box else row["image"]
 
 
 def verdict(row: pd.Series) -> str:

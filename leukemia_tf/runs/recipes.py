@@ -19,6 +19,27 @@ from leukemia_tf.runs.settings import (
 
 
 @dataclasses.dataclass(frozen=True)
+class AutoRecipe(Pretrained):
+    implementation: ClassVar[str] = "auto:Auto"
+    calibrates_out_of_fold: ClassVar[bool] = True
+
+    backbone: str = flag("hf://facebook/dinov2-small", "")
+    framing: str = flag("auto", "", choices=("auto", "whole", "centre", "cell"))
+    fine_tune: str = flag(
+        "auto",
+        "Whether a fine-tuned ResNet joins the frozen backbone; auto: where it should gain.",
+        choices=("auto", "never", "always"),
+    )
+
+    def model(self) -> str:
+        return f"a shrunk linear discriminant on the frozen features of {self.start()}"
+
+    def backbones(self) -> list[tuple[str, int, str]]:
+        """Several, between commas, are candidates."""
+        return [(name, self.image_size, self.weights) for name in self.backbone.split(",")]
+
+
+@dataclasses.dataclass(frozen=True)
 class ThreeSNetRecipe(Augmented, Adaptable):
     implementation: ClassVar[str] = "three_snet:ThreeSNet"
 
@@ -142,6 +163,7 @@ class GlcmRecipe(Segmented):
 
 
 METHODS: dict[str, type[Recipe]] = {
+    "auto": AutoRecipe,
     "transfer": TransferRecipe,
     "3snet": ThreeSNetRecipe,
     "multilevel": MultilevelRecipe,

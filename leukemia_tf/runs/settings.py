@@ -17,6 +17,7 @@ class Recipe:
     # Its class in leukemia_tf.methods, as module:Class.
     implementation: ClassVar[str] = ""
     exports: ClassVar[bool] = True
+    calibrates_out_of_fold: ClassVar[bool] = False
 
     name: str = flag("custom", "What reports call this recipe.")
     method: str = flag("", "The kind of model.")
@@ -56,8 +57,8 @@ class Framed(Recipe):
     image_size: int = flag(224, "Side of the network's input, in pixels.", low=16, high=2048)
     framing: str = flag(
         "whole",
-        "Show the network the whole image, or the cell at a standard size and stain.",
-        choices=("whole", "cell"),
+        "Show the network the whole image, its middle, or the cell at a standard size and stain.",
+        choices=("whole", "centre", "cell"),
     )
     views: int = flag(1, "Turned and mirrored views averaged for each answer.", low=1, high=8)
 
@@ -65,6 +66,8 @@ class Framed(Recipe):
         text = f"at {self.image_size} px"
         if self.framing == "cell":
             text += ", with each image framed on its cell at a standard size and stain"
+        if self.framing == "centre":
+            text += ", on the middle of each image"
         if self.views > 1:
             text += f", averaged over {self.views} turned and mirrored views"
         return text

@@ -13,7 +13,7 @@ from leukemia_tf.runs.ownership import writing
 # What a spreadsheet takes for a formula gets a leading apostrophe. So does such text behind
 # apostrophes of its own, which is what makes the escape reversible.
 _FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
-_NUMBERS = {"confidence", "review", "x0", "y0", "x1", "y1"}
+_NUMBERS = {"confidence", "review", "x0", "y0", "x1", "y1", "images", "low", "high"}
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

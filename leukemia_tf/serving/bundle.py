@@ -7,7 +7,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from leukemia_tf.runs.ownership import write_bytes
-from leukemia_tf.serving.client import MODEL_NAME
+from leukemia_tf.serving.client import MODEL_NAME, REST_PORT
 
 WARMUP_FILE = "tf_serving_warmup_requests"
 
@@ -44,6 +44,20 @@ def write_server_files(folder: Path) -> None:
     for name, text in (("batching.config", _BATCHING), ("compose.yaml", _COMPOSE)):
         if not os.path.lexists(folder / name):
             write_bytes(folder / name, text.encode())
+
+
+def curl_examples(by_patient: bool) -> dict[str, str]:
+    """Commands for a POSIX shell, by purpose."""
+    post = f"curl --data @- http://localhost:{REST_PORT}/v1/models/{MODEL_NAME}:predict"
+    one = """'{"instances": [{"b64": "%s"}]}' "$(base64 < cell.jpg | tr -d '\\n')\""""
+    examples = {"One cell": f"printf {one} | {post}"}
+    if by_patient:
+        cells = (
+            """for f in patient/*.jpg; do base64 < "$f" | tr -d '\\n' | tr '+/' '-_'; echo; done"""
+        )
+        body = """'{"signature_name": "patient", "instances": ["%s"]}'"""
+        examples["One patient"] = f'printf {body} "$({cells} | paste -sd, -)" | {post}'
+    return examples
 
 
 def write_warmup(version: Path, batches: Sequence[Sequence[bytes]]) -> None:

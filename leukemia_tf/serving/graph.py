@@ -1,6 +1,8 @@
 """A network together with its framing: the one scoring path of Python and of the SavedModel."""
 
 import itertools
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import keras
 import numpy as np
@@ -10,9 +12,21 @@ from leukemia_tf import work
 from leukemia_tf.framing.frames import Framing
 from leukemia_tf.records.image_set import Images
 
-_BATCH_SIZE = 16
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 # A graph cannot exceed 2 GB, and is copied several times while it loads.
 _MOST_FROZEN_WEIGHTS = 50_000_000
+
+
+def in_batches(
+    function: Callable[[list[_Item]], _Result], items: Iterator[_Item]
+) -> Iterator[_Result]:
+    """A CPU is kept busiest by a small batch on each core, and a GPU by one large batch."""
+    on_gpu = bool(tf.config.list_physical_devices("GPU"))
+    batches = iter(lambda: list(itertools.islice(items, 64 if on_gpu else 4)), [])
+    # The first builds and traces the network, which two threads must not do at once.
+    yield from map(function, itertools.islice(batches, 1))
+    yield from map(function, batches) if on_gpu else work.in_threads(function, batches)
 
 
 class ServingModel:
@@ -54,11 +68,11 @@ class ServingModel:
         return network.stateless_call(*constants, frames, training=False)[0]
 
     def score(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
-        framed, parts = images.framed(self.framing), []
-        with work.progress("Scoring", total=len(images)) as bar:
-            while batch := list(itertools.islice(framed, _BATCH_SIZE)):
-                counts = np.array([len(tiles) for tiles in batch], np.int32)
-                parts.append(self.score_frames(np.concatenate(batch), counts))
-                bar.update(len(batch))
+        def score(batch: list[np.ndarray]) -> tuple[tf.Tensor, tf.Tensor]:
+            counts = np.array([len(tiles) for tiles in batch], np.int32)
+            return self.score_frames(np.concatenate(batch), counts)
+
+        framed = work.progress("Scoring", images.framed(self.framing), total=len(images))
+        parts = list(in_batches(score, iter(framed)))
         logits, embedding = map(np.concatenate, zip(*parts, strict=True))
         return logits, embedding

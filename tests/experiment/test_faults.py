@@ -164,7 +164,7 @@ def test_two_devices_share_their_gradients_and_an_overflow_on_either():
                 if name == "mirrored":
                     share_batch_statistics(network)
                 optimizer = training._optimizer(network, 0.1)
-                training._training_step(network, optimizer, 7)(frames, tf.one_hot([0, 1] * 3 + [0], 2))
+                training._training_step(network, optimizer, 7)(frames, tf.one_hot([0] * 7, 2))
                 moments.append([each.numpy() for each in optimizer._momentums])
         for one, two in zip(*moments):
             np.testing.assert_allclose(two, one, atol=1e-3 * abs(one).max())

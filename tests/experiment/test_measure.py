@@ -72,6 +72,7 @@ def test_measuring_again_replaces_only_its_own_results(images, tmp_path):
     with pytest.raises(UserError, match="is an input"):
         measure(tmp_path / "out/masks", tmp_path / "out")
     (tmp_path / "mine/masks").mkdir(parents=True)
+    (tmp_path / "mine/masks/drawn.txt").write_text("mine")
     with pytest.raises(UserError, match="already holds masks"):
         measure(images, tmp_path / "mine")
     with pytest.raises(UserError, match="holds no image"):

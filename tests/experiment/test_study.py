@@ -1,6 +1,5 @@
 """The study's planning and tables around a stand-in for training, and one real study."""
 
-from leukemia_tf.runs import ownership
 import pandas as pd
 import pytest
 
@@ -9,6 +8,7 @@ from leukemia_tf.errors import UserError
 from leukemia_tf.experiment import api
 from leukemia_tf.experiment.study import plan, run_study
 from leukemia_tf.reports.study_report import FORMS
+from leukemia_tf.runs import ownership
 from leukemia_tf.runs.flagfiles import recipe_files
 from leukemia_tf.runs.tables import read_json, write_json
 from tests.invented_runs import invented_predictions, write_run

@@ -1,10 +1,10 @@
-from leukemia_tf.storage import data_dir
 import numpy as np
 import pytest
 
 from leukemia_tf.errors import UserError
 from leukemia_tf.methods.contract import Member
 from leukemia_tf.methods.registry import new_method
+from leukemia_tf.storage import data_dir
 from tests.methods.small_networks import (
     CLASSES,
     assert_stored_and_served_alike,

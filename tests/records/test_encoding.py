@@ -1,4 +1,3 @@
-from leukemia_tf import read_image
 import json
 
 import numpy as np

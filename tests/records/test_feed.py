@@ -53,7 +53,10 @@ def test_each_image_is_measured_once(images):
         calls.append(1)
         return pixels[0, 0, :1]
 
-    assert np.ravel(images.take([1, 0]).measured(("measurements", "level"), level)).tolist() == [50, 10]
+    assert np.ravel(images.take([1, 0]).measured(("measurements", "level"), level)).tolist() == [
+        50,
+        10,
+    ]
     assert np.ravel(images.measured(("measurements", "level"), level)).tolist() == LEVELS
     assert len(calls) == 4
 
