@@ -1,14 +1,12 @@
-"""Scores a run trained on PBC in four other labs, and on images that show no blood.
+"""A model in labs that it did not learn from: as it is, and adapted with a few cells a class.
 
-    python benchmarks/other_labs.py RUN DATA OUT [--labs jtsc bccd]
+    python benchmarks/other_labs.py RUN DATA [--labs jtsc cellavision2 hopkins]
 
-DATA holds wbc_masks/, bccd/cells/ and lmu/. A lab's score is its balanced accuracy over the classes
-with at least five images, with all of the model's classes as possible answers.
+DATA holds wbc_masks and hopkins. A lab's score is its balanced accuracy over the classes with at
+least five images, with all of the model's classes as possible answers.
 """
 
 import argparse
-import contextlib
-import io
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +14,28 @@ import pandas as pd
 import skimage.data
 
 import leukemia_tf
+from leukemia_tf.catalogue.catalogue import load_catalogue
 from leukemia_tf.catalogue.spec import DataSpec
-from leukemia_tf.evaluation.metrics import score
-from leukemia_tf.runs.folder import Run
+from leukemia_tf.evaluation.differential import is_unfamiliar
+from leukemia_tf.evaluation.metrics import summarise
+from leukemia_tf.methods.adapted import Inputs
+from leukemia_tf.methods.correction import fit_correction
+from leukemia_tf.records.loose import LooseImages
 
-LMU_CLASSES = ["EOS=eosinophil", "LYT=lymphocyte", "MON=monocyte", "NGS=neutrophil", "MYO="]
-LABS = {
-    "jtsc": ("wbc_masks", "jtsc", []),
-    "bccd": ("bccd/cells", "folder", []),
-    "cellavision2": ("wbc_masks", "cellavision2", []),
-    "lmu": ("lmu", "aml_lmu", LMU_CLASSES),
+HOPKINS_TYPES = {
+    "Blast, no lineage spec": "blast",
+    "Segmented neutrophils": "neutrophil",
+    "Band neutrophils": "neutrophil",
+    "Lymphocyte": "lymphocyte",
+    "Monocyte": "monocyte",
+    "Eosinophils": "eosinophil",
+    "Basophil": "basophil",
+    "Erythroblast": "erythroblast",
+    "Giant thrombocyte": "platelet",
+    "Smudge cells": "smudge",
+    **dict.fromkeys(("Metamyelocyte", "Myelocyte", "Promyelocyte"), "ig"),
 }
+DRAWS = 20
 PHOTOGRAPHS = "astronaut coffee chelsea rocket retina hubble_deep_field camera coins brick grass"
 
 
@@ -50,44 +59,85 @@ def not_blood():
     }
 
 
-def describe(name, predictions, classes):
-    common = predictions[predictions.groupby("label")["label"].transform("size") >= 5]
-    balanced = score(common, classes)["balanced_accuracy"]
-    right = predictions["predicted"] == predictions["label"]
-    unlike, answered = predictions["reason"].str.startswith("unlike"), predictions["review"] == 0
-    print(
-        f"{name:13} n={len(common):3} {balanced['value']:.1%} ({balanced['low']:.1%} to "
-        f"{balanced['high']:.1%})  right but unlike {unlike[right].mean():.1%}  "
-        f"answers {answered.mean():.0%}, of which right {right[answered].mean():.1%}",
-        flush=True,
+def typed_cells(hopkins: Path) -> pd.DataFrame:
+    paths = [path for path in sorted(hopkins.rglob("*.jpg")) if path.parent.name in HOPKINS_TYPES]
+    whole = [path for path in paths if b"\xff\xd9" in path.read_bytes()[-4096:]]
+    labels = [HOPKINS_TYPES[path.parent.name] for path in whole]
+    return pd.DataFrame(
+        {"path": whole, "label": labels, "group": [p.relative_to(hopkins).parts[1] for p in whole]}
     )
+
+
+def cells_of(lab: str, data: Path) -> pd.DataFrame:
+    if lab == "hopkins":
+        return typed_cells(data / lab).sample(frac=1, random_state=0).groupby("label").head(150)
+    catalogue = load_catalogue(DataSpec(str(data / "wbc_masks"), lab))
+    return catalogue.table.assign(path=[catalogue.root / name for name in catalogue.table.image])
+
+
+def balanced_accuracy(truth: np.ndarray, answers: np.ndarray) -> float:
+    return pd.Series(truth == answers).groupby(truth).mean().mean()
+
+
+def adapted(model, scores, targets: np.ndarray, each: int) -> str:
+    """Each draw is scored on the cells that it did not take, so small classes are left out."""
+    old, features = Inputs.of(model.decision).arrays(scores)
+    carry, anchors = np.eye(len(model.classes), dtype="float32"), model.decision.novelty.references
+    enough = np.flatnonzero(np.bincount(targets)[targets] >= each + 3)
+    if len(set(targets[enough])) < 2:
+        return f"{each} a class: too few cells"
+    pairs = []
+    for seed in range(DRAWS):
+        taught = (
+            pd.Series(enough).groupby(targets[enough]).sample(each, random_state=seed).to_numpy()
+        )
+        rest = np.setdiff1d(enough, taught)
+        correction = fit_correction(old[taught], features[taught], targets[taught], carry, anchors)
+        both = old[rest], correction(old[rest], features[rest])
+        pairs.append([balanced_accuracy(targets[rest], logits.argmax(axis=1)) for logits in both])
+    return "{} a class: {:.1%} -> {:.1%}".format(each, *np.mean(pairs, axis=0))
+
+
+def score_lab(model, lab: str, cells: pd.DataFrame) -> float:
+    smudges = cells[cells.label == "smudge"]
+    cells = cells[
+        cells.label.isin(model.classes) & (cells.groupby("label").label.transform("size") >= 5)
+    ]
+    images = LooseImages([leukemia_tf.read_image(path) for path in cells.path])
+    scores = model.method.predict(images)
+    rows = model.decision.answers(scores, images).assign(
+        label=cells.label.to_numpy(), group=cells.group.to_numpy()
+    )
+    balanced, passed = (
+        summarise(rows, model.classes, "")["balanced_accuracy"],
+        rows[rows.review == 0],
+    )
+    print(
+        f"{lab}: {len(rows)} cells, "
+        + "{value:.1%} ({low:.1%} to {high:.1%}); ".format(**balanced)
+        + f"{len(passed) / len(rows):.0%} not flagged, "
+        + f"{(passed.label == passed.predicted).mean():.1%} of them right; "
+        + f"unfamiliar as a whole: {is_unfamiliar(rows.reason)}"
+    )
+    print(pd.crosstab(rows.label, rows.predicted).to_string())
+    if len(smudges):
+        print(f"smudge cells flagged: {model.predict(list(smudges.path)).review.mean():.0%}")
+    targets = pd.Index(model.classes).get_indexer(cells.label)
+    print(*(adapted(model, scores, targets, each) for each in (5, 20)), sep="; ")
     return balanced["value"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("run", "data", "out"):
-        parser.add_argument(name, type=Path)
-    parser.add_argument("--labs", nargs="+", default=list(LABS), choices=LABS)
+    parser.add_argument("run")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--labs", nargs="+", default=["jtsc", "cellavision2", "hopkins"])
     options = parser.parse_args()
-    run, model = Run.open(options.run), leukemia_tf.load(options.run)
-    from leukemia_tf.experiment.evaluate import evaluate
-
-    if run.flags["split"] != "none":
-        describe("own lab", run.predictions(), run.classes)
-    scores = []
-    for lab in options.labs:
-        folder, dataset, class_map = LABS[lab]
-        with contextlib.redirect_stdout(io.StringIO()):
-            data = DataSpec(str(options.data / folder), dataset)
-            evaluate(run, model, data, class_map, options.out / lab)
-        predictions = Run.open(options.out / lab).predictions()
-        scores.append(describe(lab, predictions, run.classes))
-        print(pd.crosstab(predictions["label"], predictions["predicted"]).to_string())
-    print(f"mean of the other labs: {np.mean(scores):.1%}")
+    model = leukemia_tf.load(options.run)
+    scores = [score_lab(model, lab, cells_of(lab, options.data)) for lab in options.labs]
+    print(f"mean of the labs: {np.mean(scores):.1%}")
     for kind, images in not_blood().items():
-        unlike = model.predict(images)["reason"].str.startswith("unlike")
-        print(f"{kind}: {unlike.sum()} of {len(images)} flagged as unlike")
+        print(f"{kind}: {model.predict(images).review.sum()} of {len(images)} flagged")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,9 @@ from pathlib import Path
 # The empty file that is written last into a finished run or fold.
 COMPLETE = "COMPLETE"
 DRAFT = ".draft-"
+# The weights that come with the package, and the name that stands for its model.
+SHIPPED = Path(__file__).with_name("shipped")
+BUILTIN = "builtin"
 
 
 def data_dir() -> Path:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from leukemia_tf import cache, work
+from leukemia_tf.catalogue.crops import Box
 from leukemia_tf.catalogue.images import UnreadableImage, decode_image, read_bytes
 from leukemia_tf.catalogue.listing import Entry, Listing, Tree
 
@@ -55,7 +56,7 @@ def read_blasts(tree: Tree) -> Listing:
             listing.faults[name] = "not a list of points, with one 'x y' on each line"
             continue
         for left, top in dict.fromkeys(corners):
-            box = (left, top, left + CROP_SIDE, top + CROP_SIDE)
+            box = Box(left, top, left + CROP_SIDE, top + CROP_SIDE)
             listing.entries.append(Entry(field, "ALL", parent=field, box=box))
     return listing
 

@@ -1,6 +1,7 @@
 """The catalogue: one table of every usable image. Nothing downstream knows a data set by name."""
 
 import dataclasses
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +10,17 @@ import pandas as pd
 from leukemia_tf import cache
 from leukemia_tf.cache import content_hash
 from leukemia_tf.catalogue import groups, identity
+from leukemia_tf.catalogue.crops import Box, decode_part
 from leukemia_tf.catalogue.duplicates import find_copies
-from leukemia_tf.catalogue.images import read_image
+from leukemia_tf.catalogue.images import read_bytes
 from leukemia_tf.catalogue.landmarks import LANDMARK
-from leukemia_tf.catalogue.listing import Box, Entry
+from leukemia_tf.catalogue.listing import Entry
 from leukemia_tf.catalogue.moved_copies import find_moved_copies
 from leukemia_tf.catalogue.names import named_versions
 from leukemia_tf.catalogue.readers import list_images, parse_dataset
 from leukemia_tf.catalogue.signatures import SIDE
 from leukemia_tf.catalogue.spec import DataSpec
-from leukemia_tf.catalogue.survey import Facts, crop, survey
+from leukemia_tf.catalogue.survey import Facts, survey
 from leukemia_tf.errors import UserError, first_few
 
 _ENTRY_COLUMNS = ("image", "label", "patient", "source", "official", "file", "parent")
@@ -71,12 +73,17 @@ class Catalogue:
         """The uint8 RGB picture of that name, which may be one that was left out."""
         box = self.boxes.get(image)
         file = image.rpartition("#")[0] if box else image
-        return crop(read_image(self.root / file, self.spec.bit_depth), box)
+        return decode_part(read_bytes(self.root / file), file, self.spec.bit_depth, box)
 
 
 def load_catalogue(spec: DataSpec) -> Catalogue:
     """Reads, checks and groups the images. All unreadable ones are reported together."""
     root, listing = list_images(spec)
+    if spec.fields:
+        # By name, since only this needs TensorFlow.
+        pkgutil.resolve_name("leukemia_tf.features.field_listing:list_cells")(
+            root, listing, spec.bit_depth
+        )
     entries = sorted(listing.entries, key=lambda entry: entry.image)
     found = list(zip(entries, survey(root, entries, spec.bit_depth), strict=True))
     faults = listing.faults | {entry.image: why for entry, why in found if isinstance(why, str)}

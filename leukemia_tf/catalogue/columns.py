@@ -16,6 +16,7 @@ _COLUMNS = {
     "label": ("label", "class", "class_label", "diagnosis", "labels", "dx"),
     "source": ("source", "lab", "site"),
     "split": ("split",),
+    "x0": ("x0", "xmin"), "y0": ("y0", "ymin"), "x1": ("x1", "xmax"), "y1": ("y1", "ymax"),
 }  # fmt: skip
 # The first is preferred: one patient can be several cases.
 _PERSONS = (

@@ -1,9 +1,11 @@
 """A lab's own images, with a sheet of labels that has a row for each image or for each patient."""
 
 import collections
+import contextlib
 from pathlib import Path
 
 from leukemia_tf.catalogue import columns
+from leukemia_tf.catalogue.crops import Box
 from leukemia_tf.catalogue.identity import id_keys, is_missing, is_no_patient
 from leukemia_tf.catalogue.listing import Entry, Listing, Tree
 from leukemia_tf.catalogue.names import class_names, composed, refuse_near_twins, split_name
@@ -28,9 +30,9 @@ def read_labelled(tree: Tree, spec: DataSpec) -> Listing:
         columns.refuse_unused_ids(sheet, places)
     for column in ("label", "source"):
         refuse_near_twins(path, column, (getattr(entry, column) for entry in listing.entries))
-    listing.companions = {name for name in tree.files if name.endswith(path.name)}
+    listing.companions |= {name for name in tree.files if name.endswith(path.name)}
     listing.notes.append(
-        f"{path.name}: its {len(sheet.rows):,} rows give labels to {len(files):,} of the "
+        f"{path.name}: its {len(sheet.rows):,} rows give labels to {len(set(files)):,} of the "
         f"{len(tree.images):,} images. {columns.describe(sheet, places)}"
     )
     return listing
@@ -59,12 +61,24 @@ def _rows(sheet: Sheet, places: dict[str, int]) -> list[_Row]:
             )
         patient, source = ("" if is_no_patient(text) else text for text in (patient, source))
         said = Entry("", classes[tidy(row, "label")], patient, source, split_name(split))
+        said.box = _box(row, f"{sheet.path}, row {number}")
         rows.append((number, row.get("image", ""), said))
     return rows
 
 
+def _box(row: dict[str, str], where: str) -> Box | None:
+    texts = [row.get(corner, "") for corner in ("x0", "y0", "x1", "y1")]
+    if not any(texts):
+        return None
+    with contextlib.suppress(ValueError, OverflowError):
+        x0, y0, x1, y1 = (max(round(float(text.replace(",", "."))), 0) for text in texts)
+        if min(x1 - x0, y1 - y0) >= 2:
+            return Box(x0, y0, x1, y1, of_cell=True)
+    raise UserError(f"{where}: x0, y0, x1, y1 are {', '.join(texts)}, which is no box in pixels.")
+
+
 def _by_image(tree: Tree, sheet: str, rows: list[_Row]) -> Listing:
-    finder, listing = _Finder(tree), Listing()
+    finder, listing = Finder(tree), Listing()
     first: dict[str, tuple[int, Entry]] = {}
     for number, written, entry in rows:
         where, files = f"{sheet}, row {number}", finder.find(written)
@@ -78,16 +92,17 @@ def _by_image(tree: Tree, sheet: str, rows: list[_Row]) -> Listing:
             key = name if name and name not in listing.faults else where
             listing.faults[key] = f"{where}: '{_without_root(written)}' {cause}"
             continue
-        entry.file = files[0]
-        earlier, twin = first.setdefault(entry.file, (number, entry))
+        entry.file, entry.parent = files[0], files[0] if entry.box else ""
+        earlier, twin = first.setdefault(entry.image, (number, entry))
         if twin != entry:
-            listing.faults[entry.file] = f"{sheet}: rows {earlier} and {number} disagree"
+            listing.faults[entry.image] = f"{sheet}: rows {earlier} and {number} disagree"
         elif not entry.label:
-            listing.left_out[entry.file] = f"{where}: no label"
+            listing.left_out[entry.image] = f"{where}: no label"
     excluded = listing.faults.keys() | listing.left_out.keys()
-    listing.entries = [entry for _, entry in first.values() if entry.file not in excluded]
+    listing.entries = [entry for _, entry in first.values() if entry.image not in excluded]
+    listing.companions = {entry.file for _, entry in first.values()}
     for name in tree.images:
-        if name not in first:
+        if name not in listing.companions:
             listing.left_out[name] = tree.masks.get(name, f"not in {sheet}")
     return listing
 
@@ -166,7 +181,7 @@ def _refuse_unfilled(sheet: Sheet, place: int) -> None:
         )
 
 
-class _Finder:
+class Finder:
     """Finds the file that a sheet means by a name, a partial path or another machine's path."""
 
     def __init__(self, tree: Tree) -> None:

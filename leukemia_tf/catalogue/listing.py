@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from leukemia_tf.catalogue.crops import Box
 from leukemia_tf.catalogue.files import find_files, is_image, shown_name, why_not_an_image
 from leukemia_tf.catalogue.names import named_masks
-
-Box = tuple[int, int, int, int]
 
 
 @dataclasses.dataclass(slots=True)
@@ -22,11 +21,11 @@ class Entry:
     parent: str = ""
     """The file that this picture was cut from. They share a split group."""
     box: Box | None = None
-    """The part of `file` that is meant, as x0, y0, x1, y1."""
+    """The part of `file` that is meant."""
 
     @property
     def image(self) -> str:
-        return self.file if self.box is None else f"{self.file}#{','.join(map(str, self.box))}"
+        return self.file if self.box is None else f"{self.file}#{','.join(map(str, self.box[:4]))}"
 
 
 @dataclasses.dataclass(frozen=True)

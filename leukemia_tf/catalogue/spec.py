@@ -36,6 +36,7 @@ class DataSpec:
     ids_per_source: bool = flag(
         False, "Each source or data set numbers its own patients, so its 1 is no other's 1."
     )
+    fields: bool = flag(False, "The images are whole fields: find the white cells, and use those.")
     skip_bad: bool = flag(
         False, "Leave out and list unreadable images and faulty sheet rows, instead of stopping."
     )

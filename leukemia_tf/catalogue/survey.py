@@ -13,9 +13,10 @@ import numpy as np
 from leukemia_tf import cache, work
 from leukemia_tf.cache import content_hash
 from leukemia_tf.catalogue import signatures
-from leukemia_tf.catalogue.images import UnreadableImage, decode_image, file_format, read_bytes
+from leukemia_tf.catalogue.crops import decode_part
+from leukemia_tf.catalogue.images import UnreadableImage, file_format, read_bytes
 from leukemia_tf.catalogue.landmarks import landmarks
-from leukemia_tf.catalogue.listing import Box, Entry
+from leukemia_tf.catalogue.listing import Entry
 from leukemia_tf.catalogue.marks import is_mask, mark_features
 from leukemia_tf.errors import UserError
 
@@ -41,16 +42,6 @@ def pixel_hash(pixels: np.ndarray) -> str:
     digest = hashlib.sha256(repr(pixels.shape).encode())
     digest.update(np.ascontiguousarray(pixels).data)
     return digest.hexdigest()[:32]
-
-
-def crop(pixels: np.ndarray, box: Box | None) -> np.ndarray:
-    """The box, moved inside the picture where it sticks out."""
-    if box is None:
-        return pixels
-    width, height = box[2] - box[0], box[3] - box[1]
-    left = max(min(box[0], pixels.shape[1] - width), 0)
-    top = max(min(box[1], pixels.shape[0] - height), 0)
-    return np.ascontiguousarray(pixels[top : top + height, left : left + width])
 
 
 def survey(root: Path, entries: Sequence[Entry], bit_depth: int) -> list[Facts | str]:
@@ -107,7 +98,7 @@ def _survey_chunk(root: Path, entries: Sequence[Entry], bit_depth: int) -> list[
 
 
 def _measure(data: bytes, file_hash: str, entry: Entry, bit_depth: int) -> Facts:
-    pixels = crop(decode_image(data, entry.file, bit_depth), entry.box)
+    pixels = decode_part(data, entry.file, bit_depth, entry.box)
     height, width = pixels.shape[:2]
     return Facts(
         file_hash,

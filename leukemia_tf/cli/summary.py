@@ -73,9 +73,13 @@ def after_comparison(page: Path) -> None:
 
 
 def after_prediction(predictions: pd.DataFrame, out: Path) -> None:
+    print_verdict(out / "report.html")
     counts = predictions["predicted"].replace("", "no answer").value_counts()
-    print(f"{len(predictions):,} cells, {predictions['review'].sum():,} of them to review")
-    print(*(f"  {name}: {count:,}" for name, count in counts.items()), sep="\n")
+    possible = set(predictions["predicted"][predictions["reason"] == "possible"])
+    # For fields, these totals would be the very differential that is withheld.
+    if "x0" not in predictions or (out / "tables/answers.csv").exists():
+        for name, count in counts.items():
+            print(f"  {f'possible {name}s' if name in possible else name}: {count:,}")
     print(f"Table: {out / 'predictions.csv'}")
     if (out / "patients.csv").exists():
         from leukemia_tf.runs.tables import read_csv

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,16 +16,22 @@ from leukemia_tf.experiment import api
 from leukemia_tf.flags import from_flags
 from leukemia_tf.runs.flagfiles import SECTIONS, define_flags, given, parse, recipe_file
 from leukemia_tf.runs.settings import Segmented
+from leukemia_tf.storage import BUILTIN
 
 _OWN_FLAGS: dict[str, tuple[Any, Any, str]] = {
     "out": (flags.DEFINE_string, "", "The folder to write."),
-    "run": (flags.DEFINE_string, "", "The --out folder of a finished `train` or `export`."),
+    "run": (
+        flags.DEFINE_string,
+        "",
+        "The --out folder of a finished `train` or `export`; or builtin.",
+    ),
     "recipe": (flags.DEFINE_string, "", "A shipped flagfile, such as 3snet or study_3snet."),
     "class_map": (flags.DEFINE_list, [], "LABEL=CLASS,...; LABEL= leaves that label out."),
-    "fields": (flags.DEFINE_bool, False, "The images are whole fields: find and count the cells."),
     "explain": (flags.DEFINE_bool, False, "Show in the report what the answers rest on."),
     "server": (flags.DEFINE_string, "", "A TF Serving address, such as localhost:8501."),
     "grid": (flags.DEFINE_multi_string, [], "Runs to train: recipe=NAME flag=a|b. Repeatable."),
+    "classes": (flags.DEFINE_list, [], "Your own classes, in place of the model's."),
+    "port": (flags.DEFINE_integer, 0, "The port on 127.0.0.1. 0: any that is free."),
     "table": (flags.DEFINE_string, "", "The form of the study's table."),
 }
 
@@ -91,14 +98,26 @@ def _evaluate(run: str, out: str, class_map: tuple[str, ...] = (), **settings: A
 
 
 def _predict(out: str, run: str = "", server: str = "", **settings: Any) -> None:
-    if not run and not server:
-        raise UserError("Name the model: --run=FOLDER, or --server=ADDRESS.")
     data = _data(settings)
     from leukemia_tf.experiment.predict import predict
 
-    options = {name: settings.get(name, False) for name in ("fields", "explain")}
-    predictions = predict(data, _path(out), os.path.expanduser(run), server, **options)
+    explain = settings.get("explain", False)
+    predictions = predict(data, _path(out), os.path.expanduser(run), server, explain)
     summary.after_prediction(predictions, _path(out))
+
+
+def _review(
+    out: str, run: str = "", classes: tuple[str, ...] = (), port: int = 0, **settings: Any
+) -> None:
+    data = _data(settings)
+    api.start_tensorflow()
+    from leukemia_tf.catalogue.files import image_folder
+    from leukemia_tf.review.server import serve
+
+    image_folder(data.images)
+    serve(data, api.finished_run(run or BUILTIN), _path(out), classes, port)
+    words = f"--images={data.images}", f"--labels={_path(out) / 'labels.csv'}", "--out=DIR"
+    print("Next:", shlex.join(["leukemia-tf", "train", *words]))
 
 
 def _study_flags(recipe: str, filed: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
@@ -148,6 +167,7 @@ def _compare(*runs: str, out: str) -> None:
 
 def _measure(images: str, out: str, **settings: Any) -> None:
     from_flags(Segmented, settings), from_flags(DataSpec, settings)  # Refuses values out of range.
+    api.start_tensorflow()
     from leukemia_tf.experiment.measure import measure
 
     gallery = measure(_path(images), _path(out), **settings)
@@ -206,12 +226,21 @@ TOOLS = {
     ),
     "predict": Tool(
         "Classify cells, or count them in whole fields.",
-        "--run=DIR --images=DIR --out=DIR",
+        "--images=DIR --out=DIR [--run=DIR] [--fields]",
         _predict,
         required=("images", "out"),
-        own=("run", "server", "fields", "explain"),
+        own=("run", "server", "explain"),
         sections=(DataSpec,),
-        only=(*_READING, "patient_pattern"),
+        only=(*_READING, "patient_pattern", "fields"),
+    ),
+    "review": Tool(
+        "Confirm and correct the labels of cells, in the browser.",
+        "--images=DIR --out=DIR [--run=DIR] [--fields] [--labels=SHEET]",
+        _review,
+        required=("images", "out"),
+        own=("run", "classes", "port"),
+        sections=(DataSpec,),
+        only=("images", "labels", "fields", "patient_pattern", "bit_depth"),
     ),
     "measure": Tool(
         "Segment cells and tabulate their features.",

@@ -23,7 +23,9 @@ class Units:
     def noun(self) -> str:
         info = self.run.info
         # Format 1 stored no unit.
-        grouped = info["level"] == "patient-level" and info["protocol"] != "paper"
+        grouped = (
+            self.run.scored and info["level"] == "patient-level" and info["protocol"] != "paper"
+        )
         return info.get("unit") or ("patient" if grouped and self.by_image["patients"] else "image")
 
     @functools.cached_property

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from leukemia_tf.errors import UserError
 from leukemia_tf.runs.flagfiles import resolve
-from leukemia_tf.storage import COMPLETE
+from leukemia_tf.storage import BUILTIN, COMPLETE
 
 if TYPE_CHECKING:
     from leukemia_tf.experiment.model import Model
+    from leukemia_tf.runs.folder import Run
 
 __all__ = ["load", "resolve", "start_tensorflow", "train"]
 
@@ -69,13 +70,18 @@ def train(
     return folder
 
 
-def load(run: str | os.PathLike) -> Model:
-    """The model of a finished run. Loading runs no code from the folder."""
+def finished_run(run: str | os.PathLike) -> Run:
     from leukemia_tf.runs.folder import Run
 
     opened = Run.open(Path(run).expanduser())
     if not (opened.model_dir / COMPLETE).exists():
         raise UserError(f"{run} is unfinished. Run its `train` command again to resume it.")
+    return opened
+
+
+def load(run: str | os.PathLike = BUILTIN) -> Model:
+    """The model of a finished run, of an export, or `builtin`. Loading runs no code from it."""
+    opened = finished_run(run)
     start_tensorflow()
     from leukemia_tf.experiment.model import Model
 

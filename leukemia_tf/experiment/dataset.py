@@ -12,14 +12,16 @@ from leukemia_tf.records.image_set import ImageSet
 from leukemia_tf.runs.class_map import match_name
 
 
-def image_set(catalogue: Catalogue, by_patient: bool = False) -> ImageSet:
+def image_set(
+    catalogue: Catalogue, classes: Sequence[str] = (), by_patient: bool = False
+) -> ImageSet:
     """Every row of the catalogue, on records that are built if they are not current."""
     table = catalogue.table
     return ImageSet(
         shards=tuple(build_records(catalogue)),
         keys=table["hash"].to_numpy(object),
         names=table["image"].to_numpy(object),
-        targets=pd.Index(catalogue.classes).get_indexer(table["label"]).astype("int64"),
+        targets=pd.Index(classes or catalogue.classes).get_indexer(table["label"]).astype("int64"),
         groups=table["group"].to_numpy(object),
         patients=patient_keys(table) if by_patient else None,
     )

@@ -10,6 +10,7 @@ from leukemia_tf.catalogue.synthetic import write_patients
 from leukemia_tf.experiment.loop import run_experiment
 from leukemia_tf.experiment.predict import predict
 from leukemia_tf.runs.flagfiles import resolve
+from leukemia_tf.storage import BUILTIN
 
 NEW_PATIENT = "new_patient"
 
@@ -21,9 +22,7 @@ def run_demo(out: Path) -> pd.DataFrame:
         images=data / "cells",
         labels=data / "diagnoses.csv",
         positive_class="leukemia",
-        backbone="squeezenet",
-        weights="none",
-        image_size=96,
+        backbone=BUILTIN,
     )
     run_experiment(request, out, out / "members", synthetic=True)
     return predict(DataSpec(str(data / "new")), out / NEW_PATIENT, str(out))

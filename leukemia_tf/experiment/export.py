@@ -1,6 +1,5 @@
 """Exports a run as the next version of a TF Serving model folder, and proves that it matches."""
 
-import shutil
 from pathlib import Path
 
 import cv2
@@ -10,10 +9,8 @@ import tensorflow as tf
 from leukemia_tf.catalogue.images import decode_image
 from leukemia_tf.catalogue.synthetic import CLASSES, draw_smear
 from leukemia_tf.errors import UserError
-from leukemia_tf.experiment import provenance
 from leukemia_tf.experiment.model import Model
-from leukemia_tf.flags import shown_path
-from leukemia_tf.reports.headline import own_score
+from leukemia_tf.experiment.portable import write_portable
 from leukemia_tf.reports.model_card import write_model_card
 from leukemia_tf.runs import output
 from leukemia_tf.runs.folder import EXPORTED, Run
@@ -21,7 +18,6 @@ from leukemia_tf.runs.ownership import writing
 from leukemia_tf.runs.tables import write_json
 from leukemia_tf.serving import bundle
 from leukemia_tf.serving.saved_model import write_saved_model
-from leukemia_tf.storage import link_or_copy
 
 TOLERANCE = 1e-3
 
@@ -46,37 +42,12 @@ def export(run: Run, model: Model, out: Path) -> Path:
                 key: run.info[key] for key in ("positive_class", "protocol", "level", "synthetic")
             }
             write_json({"classes": run.classes, **about}, draft / "assets.extra" / "classes.json")
-            _write_run(run, draft / EXPORTED)
+            write_portable(run, draft / EXPORTED)
             write_model_card(
                 run, draft / "model_card.html", bundle.curl_examples(bool(model.pooling))
             )
         bundle.write_server_files(out)
     return target
-
-
-def _write_run(run: Run, folder: Path) -> None:
-    """The model alone as a run: no name, id, path or picture of the training data."""
-    fold = folder / "folds" / run.folds[-1]
-    shutil.copytree(run.model_dir / "model", fold / "model", copy_function=link_or_copy)
-    for name in ("decision.json", "novelty.npz", "pooling.json", "pooling.npz"):
-        if (run.model_dir / name).exists():
-            shutil.copy(run.model_dir / name, fold)
-    (fold / "seen").mkdir()
-    for number, seen in enumerate(provenance.records(run, run.model_dir)):
-        seen.without_patients().save(fold / "seen" / f"{number}.npz")
-    flags = {
-        name: run.flag_text(name) if name in ("weights", "init_from") else value
-        for name, value in run.flags.items()
-    }
-    flags |= {"images": "", "labels": "", "patient_pattern": "", "beam_pipeline_options": ""}
-    if "members" in flags:
-        flags["members"] = [shown_path(name) for name in run.flags["members"]]
-    private = {"notes": [], "warnings": [], "left_out": [], "flags": flags}
-    write_json(
-        run.info | private | {"folds": [fold.name], "measured": own_score(run)}, folder / "run.json"
-    )
-    output.finish(fold)
-    output.finish(folder)
 
 
 def verify(folder: Path, model: Model, images: list[bytes]) -> None:

@@ -64,7 +64,7 @@ def augmentation(recipe: Recipe, images: ImageSet) -> Pictures:
     if not names:
         return []
     rows = np.unique(images.targets, return_index=True)[1][:4]
-    feed = image_feed(images, Framing(recipe.image_size, recipe.framing), names)
+    feed = image_feed(images, Framing(recipe.image_size, recipe.framing, recipe.finder), names)
     plain = next(iter(feed.batches(rows, len(rows), None)))
     drawn = list(feed.batches(np.tile(rows, 7), len(rows), recipe.seed))
     sheet = np.hstack([np.vstack(column) for column in [plain, *drawn]]).astype(np.uint8)

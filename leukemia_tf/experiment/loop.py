@@ -33,13 +33,15 @@ from leukemia_tf.records.image_set import ImageSet
 from leukemia_tf.reports.pictures import write_pictures
 from leukemia_tf.reports.run_report import write_report
 from leukemia_tf.runs import output, ownership
+from leukemia_tf.runs.class_map import match_name
 from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.predictions import predictions_table
+from leukemia_tf.runs.recipes import AdaptedRecipe
 from leukemia_tf.runs.request import Request
 from leukemia_tf.runs.settings import Combined
 from leukemia_tf.runs.tables import read_csv, write_csv, write_json
 from leukemia_tf.serving.saved_model import write_saved_model
-from leukemia_tf.storage import COMPLETE
+from leukemia_tf.storage import BUILTIN, COMPLETE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,14 +49,17 @@ class _Experiment:
     request: Request
     catalogue: Catalogue
     images: ImageSet
+    classes: tuple[str, ...]
     positive_class: str
     out: Path
     members: list[Run]
     parent: Run | None
+    learned_from: list[Run]
     reported: str
 
     def context(self, fold: Fold) -> Context:
         seeds = np.random.SeedSequence([self.request.recipe.seed, zlib.crc32(fold.name.encode())])
+        start = Model.load(self.parent) if self.parent else None
         return Context(
             fold=fold.name,
             seed=int(seeds.generate_state(1)[0] >> 1),
@@ -62,7 +67,8 @@ class _Experiment:
             protocol=self.request.split.protocol,
             members=tuple(members.of_fold(run, fold.name) for run in self.members),
             reported=self.reported == fold.name,
-            start=Model.load(self.parent).method if self.parent else None,
+            start=start.method if start else None,
+            start_decision=start and start.decision,
         )
 
     def table(self, rows: np.ndarray, answers: pd.DataFrame, fold: Fold) -> pd.DataFrame:
@@ -89,11 +95,17 @@ def run_experiment(
     inputs = data.images, data.labels, init_from, *flags.get("members", ())
     with output.claim(out, "train", *inputs) if chief else contextlib.nullcontext() as owner:
         catalogue = released.as_first_split(load_catalogue(data), out)
+        request = released.with_first_finder(request, out)
         folds = _checked_folds(request, catalogue)
         splits = split_table(catalogue, folds)
         info = _info(request, catalogue, folds, splits)
         info["synthetic"] = synthetic
         parent = provenance.parent(init_from, catalogue, folds)
+        learned_from = [parent] if parent else []
+        if BUILTIN in flags.get("backbone", "").split(","):
+            learned_from.append(
+                provenance.unseen(Run.open(BUILTIN), "--backbone", catalogue, folds)
+            )
         if not light:
             print("\n".join([describe(catalogue), *info["warnings"]]))
             print(f"Device: {info['device']}.", flush=True)
@@ -113,11 +125,13 @@ def run_experiment(
         experiment = _Experiment(
             request,
             catalogue,
-            dataset.image_set(catalogue, info["unit"] == "patient"),
+            dataset.image_set(catalogue, info["classes"], info["unit"] == "patient"),
+            tuple(info["classes"]),
             info["positive_class"],
             out,
             members.runs(request, info, members_dir, train_member),
             parent,
+            learned_from,
             "" if light else folds[-1].name,
         )
         model = None
@@ -143,10 +157,22 @@ def _level(request: Request, catalogue: Catalogue) -> str:
     return "image-level" if request.split.protocol == "paper" else catalogue.level
 
 
+def _classes(request: Request, catalogue: Catalogue) -> tuple[str, ...]:
+    """An adapted model keeps the classes for which the new lab has no example."""
+    if not isinstance(request.recipe, AdaptedRecipe) or not request.recipe.init_from:
+        return catalogue.classes
+    old = Run.open(request.recipe.init_from).classes
+    return tuple(
+        sorted(
+            [*catalogue.classes, *(name for name in old if not match_name(name, catalogue.classes))]
+        )
+    )
+
+
 def _info(
     request: Request, catalogue: Catalogue, folds: list[Fold], splits: pd.DataFrame
 ) -> dict[str, Any]:
-    classes = catalogue.classes
+    classes = _classes(request, catalogue)
     positive = dataset.positive_class(
         request.options.positive_class, catalogue.positive_class, classes
     )
@@ -214,13 +240,15 @@ def _run_fold(experiment: _Experiment, fold: Fold, chief: bool) -> Model | None:
     folder.mkdir(parents=True, exist_ok=True)
     train, validation = map(experiment.images.take, (fold.train, fold.validation))
 
-    method = new_method(recipe, catalogue.classes)
+    method = new_method(recipe, experiment.classes)
     fit = method.fit(train, validation, context)
     if not chief:
         return None
     held_rows = fold.validation if fit.held_out is None else np.r_[fold.train, fold.validation]
     held_out, scores = experiment.images.take(held_rows), fit.held_out or method.predict(validation)
     decision = Decision.fit(method, train, held_out, scores, experiment.positive_class)
+    if context.start_decision:
+        decision = decision.inheriting(context.start_decision, train.joined(validation).targets)
     answers, pooling = decision.answers(scores, held_out), None
     if train.patients is not None:
         pooling = Pooling.fit(
@@ -229,8 +257,7 @@ def _run_fold(experiment: _Experiment, fold: Fold, chief: bool) -> Model | None:
     model = Model(method, decision, pooling)
     model.save(folder)
     sources = [(run, fold.name) for run in experiment.members]
-    if experiment.parent:
-        sources.append((experiment.parent, experiment.parent.folds[-1]))
+    sources += [(run, run.folds[-1]) for run in experiment.learned_from]
     provenance.save(catalogue, fold, folder, sources)
 
     write_csv(experiment.table(held_rows, answers, fold), folder / "validation.csv")
@@ -243,9 +270,8 @@ def _run_fold(experiment: _Experiment, fold: Fold, chief: bool) -> Model | None:
     about = {"seconds": time.monotonic() - started, "device": hardware.device()}
     write_json({"history": fit.history, "details": fit.details} | about, folder / "fit.json")
     if context.reported:
-        print(
-            *fit.details.get("choices", ()), sep="\n", end="\n" if "choices" in fit.details else ""
-        )
+        for choice in fit.details.get("choices", ()):
+            print(choice)
     output.finish(folder)
     ownership.remove(folder / CHECKPOINT)
     return model

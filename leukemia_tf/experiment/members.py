@@ -54,7 +54,7 @@ def of_fold(run: Run, fold: str) -> Member:
 
 def member_request(whole: Request, recipe: Combined, name: str) -> Request:
     backbone, *augment = name.split("+")
-    shared = {key: getattr(recipe, key) for key in ("seed", *recipe.passed_on())}
+    shared = {key: getattr(recipe, key) for key in ("seed", "finder", *recipe.passed_on())}
     member = resolve(_MEMBER_RECIPE, name=name, backbone=backbone, augment=augment, **shared)
     return dataclasses.replace(whole, recipe=member.recipe)
 

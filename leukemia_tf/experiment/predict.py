@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from leukemia_tf.catalogue.crops import crop_cell
 from leukemia_tf.catalogue.patient_paths import patients_by_folder, patients_in, refuse_unmatched
 from leukemia_tf.catalogue.spec import DataSpec
 from leukemia_tf.errors import UserError
@@ -18,7 +19,7 @@ from leukemia_tf.experiment import api, cards
 from leukemia_tf.experiment.cards import Pictures
 from leukemia_tf.experiment.description import left_out_lines
 from leukemia_tf.experiment.inputs import Folder, Picture, read_each
-from leukemia_tf.features.fields import annotate, crop_cell, find_white_cells
+from leukemia_tf.features.drawing import annotate
 from leukemia_tf.reports.headline import own_score
 from leukemia_tf.reports.pictures import write_pictures
 from leukemia_tf.reports.run_report import write_report
@@ -27,6 +28,7 @@ from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.predictions import answers_table, predictions_table, verdict
 from leukemia_tf.runs.tables import write_csv
 from leukemia_tf.serving.client import predict_remote
+from leukemia_tf.storage import BUILTIN
 
 if TYPE_CHECKING:
     from leukemia_tf.experiment.model import Model
@@ -42,17 +44,17 @@ class _Cells:
     """Streams the cells to classify, and notes where each came from."""
 
     data: DataSpec
-    fields: bool
     patients: dict[str, str]
     rows: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     read: dict[str, Picture] = dataclasses.field(default_factory=dict)
     skipped: list[dict[str, str]] = dataclasses.field(default_factory=list)
+    set_aside: dict[str, list[tuple]] = dataclasses.field(default_factory=dict)
 
     def stream(self, pictures: list[Picture], form: Callable[[Picture, int], _T]) -> Iterator[_T]:
         """`form` is `Picture.pixels` or `Picture.encoded`."""
 
         def read(picture: Picture) -> list[tuple[dict[str, int], _T]]:
-            cells = self._cut(picture) if self.fields else [({}, picture)]
+            cells = self._cut(picture) if self.data.fields else [({}, picture)]
             return [(box, form(cell, self.data.bit_depth)) for box, cell in cells]
 
         skipped = self.skipped if self.data.skip_bad else None
@@ -66,10 +68,18 @@ class _Cells:
         return {"image": image, "patient": self.patients[image]}
 
     def _cut(self, picture: Picture) -> list[tuple[dict[str, int], Picture]]:
+        from leukemia_tf.features.fields import search_field  # Imports TensorFlow.
+
         pixels = picture.pixels(self.data.bit_depth)
+        found = search_field(pixels)
+        self.set_aside[picture.name] = [
+            (picture.name, *box, why)
+            for box, why in zip(found.boxes.tolist(), found.set_aside, strict=True)
+            if why
+        ]
         return [
             (dict(zip(_BOX, box.tolist(), strict=True)), Picture("", crop_cell(pixels, box)))
-            for box in find_white_cells(pixels)
+            for box in found.boxes[found.set_aside == ""]
         ]
 
     def pixels(self, image: str) -> np.ndarray:
@@ -80,7 +90,9 @@ class _Cells:
         for image, own in rows.groupby("image"):
             pixels = self.pixels(image)
             for index, row in own.iterrows():
-                cells[index] = crop_cell(pixels, row[_BOX].to_numpy(int)) if self.fields else pixels
+                cells[index] = (
+                    crop_cell(pixels, row[_BOX].to_numpy(int)) if self.data.fields else pixels
+                )
         return [cells[index] for index in rows.index]
 
 
@@ -89,10 +101,12 @@ def predict(
     out: Path,
     run: str = "",
     server: str = "",
-    fields: bool = False,
     explain: bool = False,
 ) -> pd.DataFrame:
     """Writes predictions.csv and report.html, and for fields counts.csv."""
+    fields, run = data.fields, run or ("" if server else BUILTIN)
+    if fields:
+        api.start_tensorflow()
     if explain and not run:
         raise UserError("--explain needs the model itself: give --run.")
     opened = Run.open(run) if run else None
@@ -103,10 +117,10 @@ def predict(
     if opened and opened.info.get("unit") == "patient" and not data.patient_pattern:
         patients = patients_by_folder(Path(data.images), names, patients)
     with output.claim(out, "predict", data.images, run) as owner:
-        flags = dataclasses.asdict(data) | {"fields": fields, "explain": explain, "server": server}
+        flags = dataclasses.asdict(data) | {"explain": explain, "server": server}
         output.check_derived(owner, opened, flags)
         model = api.load(run) if run and (explain or not server) else None
-        cells = _Cells(data, fields, dict(zip(names, patients, strict=True)))
+        cells = _Cells(data, dict(zip(names, patients, strict=True)))
         if model and not server:
             answers, embedding = model.answer_pixels(cells.stream(pictures, Picture.pixels))
         else:
@@ -131,7 +145,10 @@ def predict(
             shown += cards.cards(pooled, predictions, cells.pixels_of)
         if fields:
             every_field = pd.DataFrame(map(cells.about, cells.read))
-            write_csv(differential(predictions, classes, every_field), out / "counts.csv")
+            rows = [row for name in cells.read for row in cells.set_aside[name]]
+            apart = pd.DataFrame(rows, columns=["image", *_BOX, "cause"])
+            write_csv(apart, out / "set_aside.csv")
+            write_csv(differential(predictions, classes, every_field, apart), out / "counts.csv")
             shown += _annotated(cells, predictions)
         if model and explain:
             shown += _explained(model, cells, predictions)
@@ -159,7 +176,13 @@ def _annotated(cells: _Cells, predictions: pd.DataFrame) -> Pictures:
         rows = predictions[predictions["image"] == image]
         boxes, flagged = rows[_BOX].to_numpy(int), rows["review"].to_numpy(bool)
         drawn = annotate(cells.pixels(image), boxes, list(rows["predicted"]), flagged)
-        pictures.append(("fields", drawn, f"{image}. White cells: {len(rows)}"))
+        pictures.append(
+            (
+                "fields",
+                drawn,
+                f"{image}. White cells: {len(rows)}, and {len(cells.set_aside[image])} set aside",
+            )
+        )
     return pictures
 
 

@@ -42,18 +42,23 @@ def seen_by(run: Run, catalogue: Catalogue) -> dict[int, str]:
 
 
 def parent(init_from: str, catalogue: Catalogue, folds: list[Fold]) -> Run | None:
-    """The run to adapt, which must not have learned from any image that will be tested."""
+    """The run to adapt."""
     if not init_from:
         return None
     run = Run.open(init_from)
     if not run.finished:
         raise UserError(f"--init_from={init_from}: that run is unfinished.")
+    return unseen(run, "--init_from", catalogue, folds)
+
+
+def unseen(run: Run, flag: str, catalogue: Catalogue, folds: list[Fold]) -> Run:
+    """`run`, which must not have learned from any image that will be tested."""
     tested = np.concatenate([fold.test for fold in folds])
     seen = seen_by(run, catalogue) if len(tested) else {}
     if leaked := sorted(set(tested) & set(seen)):
         remedy = f" {NAMESAKE_REMEDY}" if NAMESAKE in seen.values() else ""
         raise UserError(
-            f"--init_from={init_from} has already learned from {len(leaked):,} images that would "
+            f"{flag}={run.address} has already learned from {len(leaked):,} images that would "
             f"be tested, or from their patients: {first_few(catalogue.table['image'][leaked], 3)}. "
             f"Remove them, or fit without scoring: --split=none.{remedy}"
         )

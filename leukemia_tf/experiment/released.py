@@ -1,4 +1,4 @@
-"""Resumes a run of format 1, which found fewer patients and copies than are found now."""
+"""Resumes a run of format 1, which found fewer patients and copies, and cells by thresholds."""
 
 import dataclasses
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from leukemia_tf.catalogue.catalogue import Catalogue
 from leukemia_tf.runs import output
 from leukemia_tf.runs.folder import Run
+from leukemia_tf.runs.request import Request
 
 
 def as_first_split(catalogue: Catalogue, out: Path) -> Catalogue:
@@ -23,3 +24,11 @@ def as_first_split(catalogue: Catalogue, out: Path) -> Catalogue:
         )
     kept = {column: stored[column] for column in ("patient", "source", "group")}
     return dataclasses.replace(catalogue, table=table.assign(**kept))
+
+
+def with_first_finder(request: Request, out: Path) -> Request:
+    if not output.holds_results(out) or Run.open(out).info["format_version"] > 1:
+        return request
+    return dataclasses.replace(
+        request, recipe=dataclasses.replace(request.recipe, finder="thresholds")
+    )

@@ -7,12 +7,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from leukemia_tf.errors import UserError
+from leukemia_tf.framing.frames import Framing
+from leukemia_tf.methods.embedder import Embedder
 from leukemia_tf.methods.weights import save_weights
 from leukemia_tf.models import torchvision_nets
-from leukemia_tf.models.backbones import BACKBONES, build_backbone, known_name
-from leukemia_tf.models.weight_files import PRESET, file_stem, find_weights
+from leukemia_tf.models.backbones import BACKBONES, known_name
+from leukemia_tf.models.weight_files import PRESET, file_stem, find_weights, weights_for
 from leukemia_tf.runs import output
 from leukemia_tf.runs.ownership import writing
+from leukemia_tf.storage import BUILTIN
 
 # In a process of its own: PyTorch and TensorFlow do not share one well.
 _CONVERT = """
@@ -27,7 +30,10 @@ def check_weights(backbones: Iterable[tuple[str, int, str]]) -> None:
     faults = []
     for backbone in dict.fromkeys(backbones):
         try:
-            build_backbone(*backbone)
+            if backbone[0] != BUILTIN:
+                Embedder(backbone[0], Framing(backbone[1]), Path()).build(
+                    weights_for(backbone[0], backbone[2])
+                )
         except UserError as error:
             faults.append(str(error))
     if faults:

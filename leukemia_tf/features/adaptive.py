@@ -1,4 +1,4 @@
-"""The default segmenter: the central white cell of a crop, in any stain and at any size."""
+"""The `stain` segmenter: the central white cell of a crop, by thresholds on its nucleus's stain."""
 
 import cv2
 import numpy as np
@@ -29,7 +29,7 @@ def segment(pixels: np.ndarray) -> Masks:
         scale = np.divide(pixels.shape[1::-1], small.shape[1::-1])
         cell = masks.polygon((outline + 0.5) * scale - 0.5, pixels.shape[:2])
 
-    nucleus = _nucleus_within(small_cell, purple, nucleus)
+    nucleus = nucleus_within(small_cell, purple, nucleus)
     # An erythroblast's nucleus is small too, but a crop is centred on it.
     least_area = LEAST_NUCLEUS_AREA * (1 if _offset(nucleus) < 0.12 * SIDE else 4)
     if np.count_nonzero(nucleus) < least_area:
@@ -84,7 +84,7 @@ def _is_lobe(part: np.ndarray, nucleus: np.ndarray) -> bool:
     return bool(gap < (2 if area < 0.1 * known_area else 0.9 * np.sqrt(min(area, known_area))))
 
 
-def _nucleus_within(cell: np.ndarray, purple: np.ndarray, rough: np.ndarray) -> np.ndarray:
+def nucleus_within(cell: np.ndarray, purple: np.ndarray, rough: np.ndarray) -> np.ndarray:
     """Thresholds the cell's own pixels, which parts the nucleus from even a dark cytoplasm."""
     inner = ~masks.dilated(~cell, 2)
     if not inner.any():

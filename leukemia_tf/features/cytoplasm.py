@@ -13,6 +13,8 @@ STEPS = 72
 CERTAIN = 2.0
 # Red cells that touch the cell are common near it too, so a colour must be this much likelier.
 DOUBT = 1.8
+# The share of its radius by which leaving a prior outline costs one unit of log-odds.
+PRIOR_SLACK = 0.08
 # Mean optical densities: below the first is surely glass, above the second surely stain.
 GLASS, STAINED = 0.03, 0.06
 
@@ -72,12 +74,14 @@ def _smoothed(shares: np.ndarray, axes: int) -> np.ndarray:
     return shares.ravel() + 0.03 / BINS ** (axes - 1)
 
 
-def cell_outline(density: np.ndarray, nucleus: np.ndarray, strangers: np.ndarray) -> np.ndarray:
+def cell_outline(
+    density: np.ndarray, nucleus: np.ndarray, strangers: np.ndarray, prior: np.ndarray | None = None
+) -> np.ndarray:
     """The cell's edge as (RAYS, 2) points x, y. `strangers` masks other cells' nuclei.
 
     Cytoplasm is whatever lies near the nucleus and is unlike the rest of the image, so no lab's
     colours are built in. The outline is the smooth closed curve that holds most of it and runs
-    along edges; colours and curve are refined in turn.
+    along edges; colours and curve are refined in turn. It stays near the mask `prior`, if given.
     """
     palette = Palette(density)
     hull = masks.convex_hull(nucleus)
@@ -89,12 +93,24 @@ def cell_outline(density: np.ndarray, nucleus: np.ndarray, strangers: np.ndarray
     cell = hull
     inside = (distance < 0.45 * radius) & (palette.depth > STAINED)
     outside = distance > min(1.6 * radius, masks.quantile(distance[::4, ::4], 0.7))
+    pull = np.float32(0)
+    if prior is not None:
+        depth = masks.distance_from(~prior) - masks.distance_from(prior)
+        cell, inside, outside = prior, prior, depth < -0.2 * radius
+        pull = (depth / (PRIOR_SLACK * np.sqrt(prior.sum() / np.pi))).clip(
+            -2 * CERTAIN, 2 * CERTAIN
+        )
     for _ in range(2):
         odds = palette.log_odds(inside & ~nuclear & ~foreign, outside & ~foreign)
         odds[nuclear] = CERTAIN / 4
         odds[foreign] = -CERTAIN
         odds[hull] = 2 * CERTAIN
-        outline = _best_curve(odds, density, cell, reach=min(3.2 * radius, 0.7 * max(hull.shape)))
+        reach = (
+            min(3.2 * radius, 0.7 * max(hull.shape))
+            if prior is None
+            else 1.5 * np.sqrt(prior.sum() / 2)
+        )
+        outline = _best_curve(odds + pull, density, cell, reach)
         cell = masks.polygon(outline, hull.shape) | hull
         inside, outside = cell, masks.distance_from(cell) > 0.2 * radius
     return outline

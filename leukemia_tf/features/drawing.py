@@ -37,12 +37,14 @@ def write_tag(
 def annotate(
     pixels: np.ndarray, boxes: np.ndarray, labels: Sequence[str], flagged: Sequence[bool]
 ) -> np.ndarray:
-    """A copy of the field with a labelled box on each cell: orange and "?" where flagged."""
-    picture = pixels.copy()
-    scale = max(1.0, max(pixels.shape) / 900)
+    """The field with a labelled box on each cell: orange and "?" where flagged.
+
+    A small field is enlarged, and long labels are cut, so that they hide no cell.
+    """
+    picture = stain.resize_to(pixels, 1280)
     for box, label, doubtful in zip(boxes, labels, flagged, strict=True):
-        x0, y0, x1, y1 = map(int, box)
-        colour = ORANGE if doubtful else GREEN
-        cv2.rectangle(picture, (x0, y0), (x1 - 1, y1 - 1), colour, round(2 * scale))
-        write_tag(picture, f"{label}?" if doubtful else label, (x0, y0), colour, 0.5 * scale)
+        x0, y0, x1, y1 = (box * 1280 / max(pixels.shape)).astype(int).tolist()
+        colour, text = (ORANGE, "?") if doubtful else (GREEN, "")
+        cv2.rectangle(picture, (x0, y0), (x1 - 1, y1 - 1), colour, 2)
+        write_tag(picture, label[: max((x1 - x0) // 12, 3)] + text, (x0, y0), colour, 0.7)
     return picture

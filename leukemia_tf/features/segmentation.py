@@ -6,7 +6,9 @@ from leukemia_tf.features import adaptive, masks, published, stain
 from leukemia_tf.features.masks import Failure, Masks, SegmentationError
 
 SEGMENTERS = {
+    # Where the finder sees no cell.
     "default": adaptive.segment,
+    "stain": adaptive.segment,
     "multiotsu": published.multiotsu,
     "entropy": published.entropy,
 }
@@ -18,6 +20,11 @@ def segment(pixels: np.ndarray, segmenter: str = "default") -> Masks:
     """The central white cell of uint8 RGB `pixels`, or a SegmentationError that says why not."""
     if min(pixels.shape[:2]) < max(LEAST_SIDE, max(pixels.shape) / 10):
         raise SegmentationError(Failure.NO_ROOM)
+    if segmenter == "default":
+        from leukemia_tf.features import outlined  # Imports TensorFlow.
+
+        if outline := outlined.segment(pixels):
+            return outline
     found = SEGMENTERS[segmenter](pixels)
     if np.count_nonzero(masks.opened(found.nucleus, 1)) < LEAST_NUCLEUS_PIXELS:
         raise SegmentationError(Failure.NO_CELL)

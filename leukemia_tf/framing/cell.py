@@ -1,220 +1,106 @@
-"""Frames each white cell the same way whatever the lab: centred, at one size, in one stain.
+"""Frames a white cell the same way whatever the lab: centred, alone, and in one stain.
 
-Magnification and stain are what differ most between labs. Both are measured on the nucleus, the
-one structure that every Romanowsky stain makes dark and distinct. Nothing here is learned.
+The frame is a fixed number of red cells wide, so the cell's size in it is evidence.
 """
 
-from typing import NamedTuple
-
+import numpy as np
 import tensorflow as tf
 
-from leukemia_tf.framing.optics import STANDARD_NUCLEUS, to_density, to_pixels
+from leukemia_tf.framing import finder
+from leukemia_tf.framing.finder import Found, swapped
+from leukemia_tf.framing.optics import background_of, to_density
+from leukemia_tf.framing.windows import standard_stain, window_at
 
-# The frame's side, in radii of gyration of the nucleus. A cell spans about 3.5 of them.
-_SIDE_IN_RADII = 5.0
-# Platelets have no nucleus to go by; this keeps them small rather than blowing them up.
-_SMALLEST_SIDE_SHARE, _SMALLEST_SIDE_PIXELS, _SMALLEST_SIDE_IN_FIELD = 0.42, 150.0, 32.0
-# Nuclei absorb red and green; red cells absorb green and blue.
-_NUCLEUS_CONTRAST = (1.0, 1.0, -0.6)
-_CROP_MAP, _FIELD_MAP = 64, 256
-_FIELD_PIXELS, MOST_TILES = 600, 8
-
-
-class Found(NamedTuple):
-    """An image on a bright field, its `_stain_map`, and a row of `_describe` for each cell."""
-
-    image: tf.Tensor
-    background: tf.Tensor
-    density: tf.Tensor
-    cells: tf.Tensor
+_SIDE_IN_RED_CELLS = 2.9
+# Where the red cells mislead or are absent, the cell still fills between these shares of the side.
+_LEAST_FILL, _MOST_FILL = 0.3, 0.85
+# In red cells.
+_USUAL_CELL, _USUAL_CROP = 1.7, 3.8
+# A density, and a share of the slide.
+_STAINED_FROM, _FEWEST_RED_CELLS = 0.17, 0.1
+FIELD_FROM_RED_CELLS, MOST_TILES = 9.0, 8
+# The places in `signs`.
+SHOWS_CELL, EXTENT, OFFSET, SMUDGED = range(4)
 
 
-def find_cells(pixels: tf.Tensor) -> Found:
-    """The cells of a (height, width, 3) uint8 image.
-
-    An image of 600 px or more whose nucleus is small in it is a field, and gives its most strongly
-    stained cells. Any other gives the one nearest its centre.
-    """
-    image = _white_for_black(pixels)
-    background, density = _stain_map(image, _CROP_MAP)
-    return Found(image, background, density, _cells(image, density))
+def signs(found: Found) -> tf.Tensor:
+    """Whether there is a white cell; the image's side in red cells; the central cell's distance
+    from the middle, as a share of that side; and whether that cell is smudged."""
+    shape = swapped(tf.shape(found.image)[:2])
+    central = tf.argsort(-finder.centrality(found))[:1]
+    offset = tf.norm(tf.gather(found.cells.centres, central) - shape / 2) / tf.reduce_max(shape)
+    smudged = tf.reduce_any(tf.gather(found.cells.smudged, central) >= finder.SMUDGED_FROM)
+    extent = tf.reduce_max(shape) / found.red_cell
+    return tf.stack(
+        [tf.cast(tf.size(central), tf.float32), extent, offset, tf.cast(smudged, tf.float32)]
+    )
 
 
 def frame_cells(found: Found, size: int) -> tf.Tensor:
-    """(cells, size, size, 3) float32 in 0..255."""
-
-    def frame(cell: tf.Tensor) -> tf.Tensor:
-        window = _window(found.image, cell[:2], cell[2], found.background, size)
-        return _standard_stain(to_density(window, found.background), cell[3:])
-
-    return tf.map_fn(frame, found.cells)
-
-
-def shows_cell(pixels: tf.Tensor, found: Found | None = None) -> tf.Tensor:
-    """Whether the image shows a compact, purple nucleus on a bright field, in any stain."""
-    image, background, density, cells = found or find_cells(pixels)
-    _, _, side, red, green, blue = tf.unstack(cells[0])
-    clear = tf.cast(tf.reduce_max(tf.abs(density), -1) < 0.15, tf.float32)
-    # Something that fills the whole image has a radius of gyration of 0.41 of its side.
-    compact = side / _SIDE_IN_RADII < 0.36 * _longest(image)
-    purple = (green > 0.25) & (blue < 0.85 * green) & (0.2 * green < red) & (red < 1.15 * green)
-    return compact & purple & (background[1] > 90) & (tf.reduce_mean(clear) > 0.08)
-
-
-def _longest(image: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.reduce_max(tf.shape(image)[:2]), tf.float32)
-
-
-def _cells(image: tf.Tensor, density: tf.Tensor) -> tf.Tensor:
-    """A row of `_describe` for each cell to frame."""
-    longest = _longest(image)
-    central = _describe(_nucleus(_stain(density), _centre_weights(density)), density, longest)
-    is_field = (longest >= _FIELD_PIXELS) & (central[2] < 0.5 * longest)
-    cells = tf.cond(is_field, lambda: _field_cells(image, longest), lambda: central[None])
-    shortest = tf.cast(tf.reduce_min(tf.shape(image)[:2]), tf.float32)
-    smallest = tf.minimum(_SMALLEST_SIDE_SHARE * shortest, _SMALLEST_SIDE_PIXELS)
-    sides = tf.maximum(cells[:, 2:3], tf.where(is_field, _SMALLEST_SIDE_IN_FIELD, smallest))
-    return tf.concat([cells[:, :2], sides, cells[:, 3:]], 1)
-
-
-def _white_for_black(image: tf.Tensor) -> tf.Tensor:
-    """Cells that were cut out onto black (C-NMC) go onto the white of a bright field."""
-
-    def share(mask: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean(tf.cast(mask, tf.float32))
-
-    def whitened() -> tf.Tensor:
-        black = tf.reduce_max(image, -1, keepdims=True) < 6
-        return tf.where(black & (share(black) > 0.15), tf.constant(255, tf.uint8), image)
-
-    # A glance at some rows rules most images out, for a tenth of the work.
-    glance = tf.gather(image, tf.range(0, tf.shape(image)[0], 5))
-    return tf.cond(share(glance < 6) > 0.03, whitened, lambda: image)
-
-
-def _stain_map(image: tf.Tensor, side: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """The background colour, and optical density on a grid whose longer side is `side`."""
-    shape = tf.cast(tf.shape(image)[:2], tf.float32)
-    grid = tf.maximum(tf.cast(tf.round(shape * side / tf.reduce_max(shape)), tf.int32), 1)
-    small = tf.image.resize(image, grid, method="area")
-    colours = tf.reshape(small, (-1, 3))
-    brightest = tf.math.top_k(colours[:, 1], tf.shape(colours)[0] // 10 + 1, sorted=False).indices
-    background = tf.reduce_mean(tf.gather(colours, brightest), 0)
-    return background, to_density(small, background)
-
-
-def _stain(density: tf.Tensor) -> tf.Tensor:
-    return _smooth(tf.reduce_sum(density * _NUCLEUS_CONTRAST, -1), 3)
-
-
-def _bands(grid: tf.Tensor, width: int) -> list[tf.Tensor]:
-    """Matrices that sum `width` neighbouring rows, and columns. Pooling one channel is slower."""
-    squares = (tf.ones((side, side), grid.dtype) for side in tf.unstack(tf.shape(grid), 2))
-    return [
-        tf.linalg.band_part(square, *[tf.minimum(width // 2, tf.shape(square)[0])] * 2)
-        for square in squares
-    ]
-
-
-def _smooth(grid: tf.Tensor, width: int) -> tf.Tensor:
-    # Doubles, which no device multiplies at a lower precision.
-    grid = tf.cast(grid, tf.float64)
-    rows, columns = _bands(grid, width)
-    counts = tf.reduce_sum(rows, 1)[:, None] * tf.reduce_sum(columns, 0)
-    return tf.cast(rows @ grid @ columns / counts, tf.float32)
-
-
-def _positions(grid: tf.Tensor) -> tf.Tensor:
-    """(rows, columns, 2) centres of the grid's squares, y then x."""
-    axes = [tf.range(tf.cast(tf.shape(grid)[axis], tf.float32)) + 0.5 for axis in (0, 1)]
-    return tf.stack(tf.meshgrid(*axes, indexing="ij"), -1)
-
-
-def _centre_weights(grid: tf.Tensor) -> tf.Tensor:
-    offsets = _positions(grid) / tf.cast(tf.shape(grid)[:2], tf.float32) - 0.5
-    return tf.exp(-tf.reduce_sum(offsets**2, -1) / (2 * 0.25**2))
-
-
-def _dilate(mask: tf.Tensor, width: int) -> tf.Tensor:
-    rows, columns = _bands(mask, width)
-    return tf.sign(rows @ mask @ columns)
-
-
-def _nucleus(stain: tf.Tensor, preference: tf.Tensor) -> tf.Tensor:
-    """Weights, 0 to 1, of the stained region around the best spot; near lobes are joined."""
-    # Judged on a wider neighbourhood, so that a speck of dye does not set the level.
-    bulk = _smooth(stain, 3)
-    spot = tf.argmax(tf.reshape(tf.where(preference > 0, bulk * preference, -1e3), [-1]))
-    seed = tf.reshape(tf.one_hot(spot, tf.size(stain)), tf.shape(stain))
-    # A ramp, not a cut: where cytoplasm is nearly as dark, a cut makes the size jump.
-    share = stain / tf.maximum(tf.reduce_sum(bulk * seed), 1e-3)
-    weights = tf.maximum(tf.clip_by_value((share - 0.4) / 0.4, 0.0, 1.0), seed)
-    stained = tf.sign(weights)
-    grown, _ = tf.while_loop(
-        lambda now, before: tf.reduce_sum(now) > tf.reduce_sum(before),
-        lambda now, _: (_dilate(now, 7) * stained, now),
-        (seed, tf.zeros_like(seed)),
-        shape_invariants=(tf.TensorShape([None, None]),) * 2,
+    """(cells, size, size, 3) float32: the central cell, or in a field the clearest ones."""
+    image, red_cell, cells = found
+    shape = swapped(tf.shape(image)[:2])
+    is_field = tf.reduce_max(shape) > FIELD_FROM_RED_CELLS * red_cell
+    central = tf.argsort(-finder.centrality(found))[:1]
+    chosen = tf.cond(
+        is_field, lambda: tf.range(tf.minimum(tf.size(cells.scores), MOST_TILES)), lambda: central
     )
-    return grown * weights
+    # Without a cell, whatever lies in the middle is shown: a platelet, for one.
+    rows = tf.concat([tf.gather(cells.centres, chosen), tf.gather(cells.rays, chosen)], 1)
+    middle = tf.concat([shape / 2, tf.fill([len(finder.ANGLES)], 0.8 * red_cell)], 0)
+    rows = tf.concat([rows, middle[None]], 0)[: tf.maximum(tf.size(chosen), 1)]
+    step = tf.reduce_max(tf.shape(image)[:2]) // 40 + 1
+    sample = tf.ensure_shape(tf.cast(image[::step, ::step], tf.float32), (None, None, 3))
+    background = background_of(sample)
+    # Without red cells the magnification is a guess, half from the cell and half from its crop.
+    width = 2 * tf.reduce_mean(rows[0, 2:])
+    guess = tf.sqrt(width / _USUAL_CELL * tf.reduce_max(shape) / _USUAL_CROP)
+    stained = to_density(sample, background)[..., 1] > _STAINED_FROM
+    is_bare = _share_beyond(stained, rows[0] / tf.cast(step, tf.float32)) < _FEWEST_RED_CELLS
+    red_cell = tf.where(is_bare & ~is_field & (tf.size(chosen) > 0), guess, red_cell)
+    return tf.map_fn(lambda row: _frame(image, background, red_cell, row[:2], row[2:], size), rows)
 
 
-def _describe(nucleus: tf.Tensor, density: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
-    """Six numbers: the frame's centre (y, x) and side in image pixels, and the mean density."""
-    weights = (nucleus / tf.reduce_sum(nucleus))[..., None]
-    positions = _positions(nucleus) * longest / _longest(nucleus)
-    centre = tf.reduce_sum(weights * positions, (0, 1))
-    radius = tf.sqrt(tf.reduce_sum(weights * (positions - centre) ** 2))
-    colour = tf.reduce_sum(weights * density, (0, 1))
-    return tf.ensure_shape(tf.concat([centre, [_SIDE_IN_RADII * radius], colour], 0), [6])
+def _share_beyond(mask: tf.Tensor, cell: tf.Tensor) -> tf.Tensor:
+    """Of the places outside a cell, given as its centre and rays."""
+    y, x = (tf.cast(tf.range(tf.shape(mask)[axis]), tf.float32) for axis in (0, 1))
+    beyond = (x - cell[0]) ** 2 + (y[:, None] - cell[1]) ** 2 > (
+        1.2 * tf.reduce_mean(cell[2:])
+    ) ** 2
+    return tf.math.count_nonzero(mask & beyond) / (tf.math.count_nonzero(beyond) + 1)
 
 
-def _field_cells(image: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
-    """`_describe` for up to MOST_TILES nuclei, the most stained first."""
-    _, density = _stain_map(image, _FIELD_MAP)
-    stain = _stain(density)
-    # Smoothing further makes platelets and specks of dye lose to nuclei.
-    bulk = _smooth(stain, 5)
-    candidates = tf.cast(
-        bulk >= tf.minimum(0.7 * tf.reduce_max(bulk), tf.reduce_max(bulk)), "float32"
-    )
-
-    def add_cell(cells: tf.Tensor, left: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        nucleus = _nucleus(stain, left)
-        cell = _describe(nucleus, density, longest)
-        return tf.concat([cells, cell[None]], 0), left * (1 - _dilate(tf.sign(nucleus), 5))
-
-    cells, _ = tf.while_loop(
-        lambda _, left: tf.reduce_any(left > 0),
-        add_cell,
-        (tf.zeros((0, 6)), candidates),
-        shape_invariants=(tf.TensorShape([None, 6]), tf.TensorShape([None, None])),
-        maximum_iterations=MOST_TILES,
-    )
-    return cells
-
-
-def _window(
-    image: tf.Tensor, centre: tf.Tensor, side: tf.Tensor, background: tf.Tensor, size: int
+def _frame(
+    image: tf.Tensor,
+    background: tf.Tensor,
+    red_cell: tf.Tensor,
+    centre: tf.Tensor,
+    rays: tf.Tensor,
+    size: int,
 ) -> tf.Tensor:
-    """A square resampled once; what lies outside the image is background."""
-    scale = size / side
-    window = tf.raw_ops.ScaleAndTranslate(
-        images=(tf.cast(image, tf.float32) - background)[None],
-        size=(size, size),
-        scale=tf.stack([scale, scale]),
-        translation=size / 2 - centre * scale,
-        kernel_type="keyscubic",
-        antialias=True,
+    width = 2 * tf.reduce_mean(rays)
+    side = tf.clip_by_value(_SIDE_IN_RED_CELLS * red_cell, width / _MOST_FILL, width / _LEAST_FILL)
+    # Only the part near the cell is converted, which in a large field is most of the work.
+    corner = tf.cast(
+        tf.clip_by_value(
+            swapped(centre) - 0.52 * side, 0, tf.cast(tf.shape(image)[:2] - 1, tf.float32)
+        ),
+        tf.int32,
     )
-    return window[0] + background
+    end = corner + tf.cast(1.04 * side, tf.int32) + 2
+    part = image[corner[0] : end[0], corner[1] : end[1]]
+    window = window_at(
+        part, swapped(centre) - tf.cast(corner, tf.float32), side, background, size, "triangle"
+    )
+    density = to_density(window, background)
 
-
-def _standard_stain(density: tf.Tensor, nucleus: tf.Tensor) -> tf.Tensor:
-    """Maps the background to white and the nucleus to the standard; hues keep their offset."""
-    standard = tf.constant(STANDARD_NUCLEUS)
-    # The floor keeps an empty frame empty instead of amplifying its noise into a "nucleus".
-    strength = tf.maximum(nucleus[1], 0.25)
-    gain = standard[1] / strength
-    amount = density[..., 1:2] / strength
-    return to_pixels(density * gain + amount * (standard * nucleus[1] / strength - nucleus * gain))
+    y, x = (np.mgrid[:size, :size] + 0.5) / size - 0.5
+    turns = np.abs((np.arctan2(y, x)[..., None] - finder.ANGLES + np.pi) % (2 * np.pi) - np.pi)
+    between = np.float32(np.clip(1 - turns / finder.ANGLES[1], 0, 1))
+    beyond = np.float32(np.hypot(y, x)) - tf.linalg.matvec(between, rays) / side
+    inside = tf.cast(beyond < 0, tf.float32)
+    # The darker half of the cell's range stands for its nucleus.
+    green = density[..., 1] * inside
+    nucleus = (tf.nn.relu(green - 0.55 * tf.reduce_max(green)) + 1e-9)[..., None]
+    colour = tf.reduce_sum(density * nucleus, (0, 1)) / tf.reduce_sum(nucleus)
+    return standard_stain(density * tf.sigmoid((0.05 - beyond) / 0.012)[..., None], colour)

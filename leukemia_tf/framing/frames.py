@@ -4,10 +4,12 @@ Training, `predict` and the SavedModel all call this one implementation.
 """
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
-from leukemia_tf.framing.cell import Found, find_cells, frame_cells, shows_cell
+from leukemia_tf.framing import cell, finder, nucleus
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,22 +18,42 @@ class Framing:
 
     size: int
     kind: str = "whole"
+    finder: str = "learned"
 
-    def __call__(self, pixels: tf.Tensor, found: Found | None = None) -> tf.Tensor:
+    def __call__(self, pixels: tf.Tensor) -> tf.Tensor:
         """(height, width, 3) uint8 to (tiles, size, size, 3) uint8; one tile, except in a field."""
         if self.kind == "cell":
-            frames = frame_cells(found or find_cells(pixels), self.size)
-        else:
-            frames = _frame_whole(_middle(pixels) if self.kind == "centre" else pixels, self.size)[
-                None
-            ]
+            return self.inspect(pixels)[0]
+        return self._bytes(
+            _frame_whole(_middle(pixels) if self.kind == "centre" else pixels, self.size)[None]
+        )
+
+    def inspect(self, pixels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The frames and `signs_of`, from one search."""
+        found, signs = _search(self.finder, pixels)
+        if self.kind != "cell":
+            return self(pixels), signs
+        frame_cells: Callable = (
+            cell.frame_cells if self.finder == "learned" else nucleus.frame_cells
+        )
+        return self._bytes(frame_cells(found, self.size)), signs
+
+    def _bytes(self, frames: tf.Tensor) -> tf.Tensor:
         frames = tf.saturate_cast(tf.round(frames), tf.uint8)
         return tf.ensure_shape(frames, (None, self.size, self.size, 3))
 
-    def inspect(self, pixels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The frames and `shows_cell`, from one search for the nucleus."""
-        found = find_cells(pixels)
-        return self(pixels, found), shows_cell(pixels, found)
+
+def signs_of(which_finder: str, pixels: tf.Tensor) -> tf.Tensor:
+    """`cell.signs`. The thresholds know only the first."""
+    return _search(which_finder, pixels)[1]
+
+
+def _search(which_finder: str, pixels: tf.Tensor) -> tuple[Any, tf.Tensor]:
+    if which_finder == "learned":
+        found = finder.find_cells(pixels)
+        return found, cell.signs(found)
+    stained = nucleus.find_cells(pixels)
+    return stained, tf.cast(nucleus.shows_cell(pixels, stained), tf.float32) * tf.one_hot(0, 4)
 
 
 def _middle(pixels: tf.Tensor) -> tf.Tensor:

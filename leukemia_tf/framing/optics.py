@@ -15,3 +15,12 @@ def to_density(pixels: tf.Tensor, background: tf.Tensor | float = WHITE) -> tf.T
 
 def to_pixels(density: tf.Tensor) -> tf.Tensor:
     return tf.clip_by_value((WHITE + _FLARE) * tf.exp(-density) - _FLARE, 0.0, 255.0)
+
+
+def background_of(pixels: tf.Tensor) -> tf.Tensor:
+    """The colour of bare slide in (..., height, width, 3): bright in green, which stains absorb."""
+    colours = tf.reshape(pixels, tf.concat([tf.shape(pixels)[:-3], [-1, 3]], 0))
+    brightest = tf.math.top_k(
+        colours[..., 1], tf.shape(colours)[-2] // 10 + 1, sorted=False
+    ).indices
+    return tf.reduce_mean(tf.gather(colours, brightest, batch_dims=pixels.shape.rank - 3), -2)

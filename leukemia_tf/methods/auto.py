@@ -21,9 +21,11 @@ from leukemia_tf.methods.measured import stored_arrays
 from leukemia_tf.methods.partner import Partner
 from leukemia_tf.models.views import with_views
 from leukemia_tf.records.image_set import Images, ImageSet
+from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.recipes import AutoRecipe
 from leukemia_tf.runs.tables import read_json, write_json
 from leukemia_tf.serving.graph import ServingModel
+from leukemia_tf.storage import BUILTIN
 
 _HEAD, _CHOICE, _PARTNER = "head.npz", "choice.json", "partner"
 # Past this balanced accuracy, neither another framing nor fine-tuning has much to gain.
@@ -70,6 +72,15 @@ class Auto(Method):
         held_out = self._scores(logits, examples.features)
         return Fit([], details | {"choices": [*reasons, why_not]}, held_out)
 
+    @property
+    def centres_cells(self) -> bool:
+        return self.embedder.framing.kind == "cell"
+
+    def _framing(self, backbone: str, kind: str) -> Framing:
+        if backbone == BUILTIN:  # It knows only the frames that it was trained on.
+            return Framing(Run.open(BUILTIN).flags["image_size"], "cell")
+        return Framing(self.recipe.image_size, kind, self.recipe.finder)
+
     def _examples(self, embedder: Embedder, images: ImageSet) -> Examples:
         features = embedder.store().means(images)
         return Examples(features, images.targets, images.groups, images.patients, len(self.classes))
@@ -82,10 +93,9 @@ class Auto(Method):
             kinds, why_framed = choosing.framings_for(images)
         found: list[choosing.Candidate] = []
         for kind in kinds:
-            for name, size, _ in self.recipe.backbones():
-                embedder = Embedder.fetch(
-                    dataclasses.replace(self.recipe, backbone=name), Framing(size, kind)
-                )
+            for name, _, _ in self.recipe.backbones():
+                framing = self._framing(name, kind)
+                embedder = Embedder.fetch(dataclasses.replace(self.recipe, backbone=name), framing)
                 embedder.views = self.recipe.views
                 found += choosing.candidates(embedder, self._examples(embedder, images), seed)
             chosen, why = choosing.choose(found)
@@ -189,7 +199,7 @@ class Auto(Method):
     def load(self, folder: Path) -> None:
         match read_json(folder / _CHOICE):
             case {"backbone": str(name), "framing": str(kind)}:
-                framing = Framing(self.recipe.image_size, kind)
+                framing = self._framing(name, kind)
             case _:
                 raise UserError(f"{folder / _CHOICE}: it names no backbone and framing.")
         self.embedder = Embedder(name, framing, folder, self.recipe.views)

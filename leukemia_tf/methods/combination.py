@@ -10,7 +10,7 @@ from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Member
 from leukemia_tf.methods.network import Network
 from leukemia_tf.methods.registry import new_method
-from leukemia_tf.runs.recipes import recipe_of
+from leukemia_tf.runs.recipes import as_stored, recipe_of
 from leukemia_tf.runs.tables import read_json, write_json
 
 _RECIPES = "members.json"
@@ -27,7 +27,12 @@ class Combination(Network):
 
     @property
     def framing(self) -> Framing:
-        return self.members[0].framing
+        return dataclasses.replace(self.members[0].framing, finder=self._finder)
+
+    @property
+    def _finder(self) -> str:
+        first = self.members[0].framing
+        return first.finder if first.kind == "cell" else self.recipe.finder
 
     def adopt(self, members: Sequence[Member]) -> None:
         if len(members) < 2:
@@ -46,7 +51,7 @@ class Combination(Network):
             self.members.append(method)
             if method.classes != self.classes:
                 raise UserError(f"--members: {member.name} was trained on other classes.")
-            if method.framing != self.framing:
+            if _frames(method.framing) != _frames(self.framing):
                 raise UserError(
                     f"--members must see the same frames, but {members[0].name} has "
                     f"{_flags(self.framing)} and {member.name} has {_flags(method.framing)}."
@@ -64,7 +69,7 @@ class Combination(Network):
             raise UserError(f"{folder / _RECIPES}: this is not a list of recipes.")
         members = []
         for index, flags in enumerate(recipes):
-            method = new_method(recipe_of(flags), self.classes)
+            method = new_method(recipe_of(as_stored(flags)), self.classes)
             method.load(folder / f"member-{index}")
             members.append(Member(f"member-{index}", method, []))
         self.adopt(members)
@@ -72,5 +77,10 @@ class Combination(Network):
             self.network = self.build()
 
 
+def _frames(framing: Framing) -> Framing:
+    """Only `cell` frames depend on the finder."""
+    return framing if framing.kind == "cell" else Framing(framing.size, framing.kind)
+
+
 def _flags(framing: Framing) -> str:
-    return f"--image_size={framing.size} --framing={framing.kind}"
+    return f"--image_size={framing.size} --framing={framing.kind} --finder={framing.finder}"

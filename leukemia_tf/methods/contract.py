@@ -48,7 +48,7 @@ class Context:
         seed: derived from `--seed` and the fold.
         folder: the fold's own folder, for checkpoints and logs.
         members: the models that an ensemble or a multilevel network combines.
-        start: the fitted method that `--init_from` names.
+        start: the method that `--init_from` names, and `start_decision` its decision stage.
         reported: whether the report shows this fit's details.
     """
 
@@ -58,6 +58,7 @@ class Context:
     protocol: str = "grouped"
     members: tuple[Member, ...] = ()
     start: Method | None = None
+    start_decision: Any = None
     reported: bool = False
 
 
@@ -102,6 +103,11 @@ class Method(abc.ABC):
     @abc.abstractmethod
     def load(self, folder: Path) -> None:
         """Reads what `save` wrote, and runs no code from it."""
+
+    @property
+    def centres_cells(self) -> bool:
+        """Whether it finds the cell wherever that lies in the image."""
+        return True
 
     def serving_model(self) -> ServingModel | None:
         """The graph to export, or None if the method needs Python."""

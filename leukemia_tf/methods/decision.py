@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,17 +16,25 @@ import tensorflow as tf
 from scipy import special
 
 from leukemia_tf.errors import UserError
+from leukemia_tf.framing.cell import EXTENT, FIELD_FROM_RED_CELLS, OFFSET, SHOWS_CELL, SMUDGED
 from leukemia_tf.methods.calibration import fit_temperature, fit_threshold
 from leukemia_tf.methods.contract import Method, Scores
 from leukemia_tf.methods.novelty import Novelty
 from leukemia_tf.records.feed import even_sample
 from leukemia_tf.records.image_set import Images, ImageSet
 from leukemia_tf.runs.ownership import writing
-from leukemia_tf.runs.predictions import NO_CELL, UNCERTAIN, UNLIKE, answers_table
+from leukemia_tf.runs.predictions import (
+    FIELD,
+    NO_CELL,
+    POSSIBLE,
+    SMUDGE,
+    UNCERTAIN,
+    UNLIKE,
+    answers_table,
+)
 from leukemia_tf.runs.tables import read_json, write_json
 
 _REFERENCES = 320
-_NUMBERS = ("temperature", "threshold", "positive_class", "review_below", "expects_cell")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +43,10 @@ class Decision:
 
     Attributes:
         threshold: if not None, the probability from which the label is `positive_class`.
-        expects_cell: whether the training images pass `shows_cell`, so that others must too.
+        expects_cell: whether the training images show a white cell, so that others must too.
+        widest, farthest: if not None, the most that `signs` may give as extent and as offset.
+        flags_smudges: whether the training images were free of smudge cells.
+        only_possible: classes that it is not trusted on, whose answers all go to review.
     """
 
     classes: tuple[str, ...]
@@ -44,6 +56,11 @@ class Decision:
     review_below: float
     expects_cell: bool
     novelty: Novelty
+    finder: str = "thresholds"
+    widest: float | None = None
+    farthest: float | None = None
+    flags_smudges: bool = False
+    only_possible: Sequence[str] = ()
 
     @classmethod
     def fit(
@@ -67,6 +84,9 @@ class Decision:
 
         sample = train.take(even_sample(train.targets, _REFERENCES, method.recipe.seed))
         known = method.predict(sample)
+        signs = sample.signs(method.recipe.finder)
+        extent, offset = np.quantile(signs[:, [EXTENT, OFFSET]], 0.98, axis=0).tolist()
+        is_crops = 0 < np.median(signs[:, EXTENT]) < FIELD_FROM_RED_CELLS
         strangers = handled & ~np.isin(held_out.names, train.names)
         return cls(
             classes=method.classes,
@@ -74,12 +94,23 @@ class Decision:
             threshold=threshold,
             positive_class=positive,
             review_below=method.recipe.review_below,
-            expects_cell=bool(sample.show_cells().mean() >= 0.98),
+            expects_cell=bool(signs[:, SHOWS_CELL].mean() >= 0.98),
+            finder=method.recipe.finder,
+            widest=max(1.2 * extent, FIELD_FROM_RED_CELLS) if is_crops else None,
+            farthest=max(1.3 * offset, 0.25) if is_crops and not method.centres_cells else None,
+            flags_smudges=bool(is_crops and signs[:, SMUDGED].mean() < 0.02),
             novelty=Novelty.fit(known.embedding[known.problems == ""], scores.embedding[strangers]),
         )
 
+    def inheriting(self, old: Decision, targets: np.ndarray) -> Decision:
+        """A class that was not trusted stays so, unless the new lab gave examples of it."""
+        taught = {self.classes[index].casefold() for index in set(targets.tolist())}
+        return dataclasses.replace(
+            self, only_possible=[n for n in old.only_possible if n.casefold() not in taught]
+        )
+
     def decide(
-        self, logits: tf.Tensor, embedding: tf.Tensor, admitted: tf.Tensor, problems: tf.Tensor
+        self, logits: tf.Tensor, embedding: tf.Tensor, signs: tf.Tensor, problems: tf.Tensor
     ) -> dict[str, tf.Tensor]:
         """An image with a problem gets equal probabilities, no label, and that as its reason."""
         failed = tf.not_equal(problems, "")
@@ -89,9 +120,22 @@ class Decision:
             column = self.classes.index(self.positive_class)
             chosen = tf.where(probabilities[:, column] >= self.threshold, column, 1 - column)
         confidence = tf.gather(probabilities, chosen, batch_dims=1)
-        reason = tf.where(confidence >= self.review_below, "", UNCERTAIN)
-        reason = tf.where(self.novelty.distance(embedding) <= self.novelty.limit, reason, UNLIKE)
-        reason = tf.where(failed, problems, tf.where(admitted, reason, NO_CELL))
+        signs = tf.convert_to_tensor(signs, tf.float32)
+        distrusted = tf.gather([name in self.only_possible for name in self.classes], chosen)
+        too_wide = signs[:, EXTENT] > (self.widest or np.inf)
+        # The first that holds is the reason.
+        causes = [
+            (failed, problems),
+            (too_wide | (signs[:, OFFSET] > (self.farthest or np.inf)), FIELD),
+            (tf.equal(signs[:, SHOWS_CELL], 0) & self.expects_cell, NO_CELL),
+            ((signs[:, SMUDGED] > 0) & self.flags_smudges, SMUDGE),
+            (~(self.novelty.distance(embedding) <= self.novelty.limit), UNLIKE),
+            (distrusted, POSSIBLE),
+            (~(confidence >= self.review_below), UNCERTAIN),
+        ]
+        reason = tf.constant("")
+        for holds, text in reversed(causes):
+            reason = tf.where(holds, text, reason)
         return {
             "probabilities": probabilities,
             "label": tf.where(failed, "", tf.gather(self.classes, chosen)),
@@ -100,11 +144,10 @@ class Decision:
         }
 
     def answers(self, scores: Scores, images: Images) -> pd.DataFrame:
-        admitted = images.show_cells() if self.expects_cell else np.ones(len(images), bool)
         outputs = self.decide(
             tf.constant(scores.logits, tf.float32),
             scores.embedding,
-            admitted,
+            images.signs(self.finder),
             tf.constant(list(scores.problems), tf.string),
         )
         label, reason = (
@@ -113,7 +156,10 @@ class Decision:
         return answers_table(self.classes, outputs["probabilities"].numpy(), label, reason)
 
     def save(self, folder: Path) -> None:
-        write_json({name: getattr(self, name) for name in _NUMBERS}, folder / "decision.json")
+        write_json(
+            {k: v for k, v in vars(self).items() if k not in ("classes", "novelty")},
+            folder / "decision.json",
+        )
         with writing(folder / "novelty.npz") as draft:
             np.savez(draft, **dataclasses.asdict(self.novelty))
 

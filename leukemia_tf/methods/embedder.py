@@ -13,10 +13,13 @@ from safetensors import SafetensorError, safe_open
 
 from leukemia_tf.errors import UserError
 from leukemia_tf.methods.frozen_backbone import FrozenBackbone
+from leukemia_tf.methods.registry import new_method
 from leukemia_tf.models import frozen_dinov2, presets
 from leukemia_tf.models.classifier import frames_input
 from leukemia_tf.models.views import with_views
 from leukemia_tf.models.weight_files import PRESET
+from leukemia_tf.runs.folder import Run
+from leukemia_tf.storage import BUILTIN
 
 _DINOV2 = "frozen_dinov2"
 # Of the Gaussian that pools around the centre, as a share of the side.
@@ -32,6 +35,8 @@ class Embedder(FrozenBackbone):
     views: int = 1
 
     def build(self, weights: str, structure: dict[str, Any] | None = None) -> keras.Model:
+        if self.name == BUILTIN:
+            return _builtin(weights != "none")
         tensors = _dinov2(self.name, weights)
         if tensors:
             structure = {"family": _DINOV2, "sizes": frozen_dinov2.sizes_of(tensors)}
@@ -86,6 +91,14 @@ class Embedder(FrozenBackbone):
             "nyxc,nc->nyx", maps[..., -width:] - mean[split:], directions[:, split:]
         )
         return around * centre + everywhere * overall
+
+
+def _builtin(trained: bool) -> keras.Model:
+    run = Run.open(BUILTIN)
+    method: Any = new_method(run.recipe, run.classes)
+    if trained:
+        method.load(run.model_dir / "model")
+    return (method.network if trained else method.build()).get_layer("backbone")
 
 
 def _dinov2(name: str, weights: str) -> dict[str, np.ndarray] | None:

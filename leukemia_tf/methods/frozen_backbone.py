@@ -38,6 +38,8 @@ class FrozenBackbone:
         """The recipe's backbone, built and put into the cache if no earlier fit did that."""
         source = weights_for(recipe.backbone, recipe.weights)
         files = [] if source in ("imagenet", "none") else [Path(source), *Path(source).glob("*")]
+        if recipe.backbone == storage.BUILTIN:
+            files = list(storage.SHIPPED.rglob("*.h5"))
         start = (cls.__name__, source, recipe.seed if source == "none" else None)
         key = digest(
             recipe.backbone, framing.size, start, files=sorted(filter(Path.is_file, files))

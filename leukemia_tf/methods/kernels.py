@@ -1,7 +1,6 @@
 """Quicker ways for a CPU to train Keras's own layers: the same weights, and the same arithmetic.
 
-XLA fuses elementwise work well, and makes convolutions and matrix products slower. So it compiles
-only the former, and a step is never compiled whole.
+benchmarks/patches.py times each one on and off.
 """
 
 import contextlib
@@ -12,7 +11,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras import layers, ops
+from keras import layers
 
 # Up to this many places in a map, oneDNN's kernel gradient is slower than one matrix product.
 _SMALL_MAP = 64
@@ -22,8 +21,8 @@ _SMALL_MAP = 64
 def quick_layers(network: keras.Model) -> Iterator[None]:
     """Graphs of `network` that are traced in the block use the kernels of this module."""
     on_cpu = not tf.config.list_physical_devices("GPU")
-    known = [layer for layer in network._flatten_layers() if on_cpu and type(layer) in _SWAPS]
-    swaps = [(layer, *_SWAPS[type(layer)]) for layer in known]
+    known = [layer for layer in network._flatten_layers() if on_cpu and type(layer) in SWAPS]
+    swaps = [(layer, *SWAPS[type(layer)]) for layer in known]
     for layer, name, quick in swaps:
         vars(layer)[name] = functools.partial(quick, layer)
     try:
@@ -37,67 +36,6 @@ def _with_gradient(function: Callable[..., tuple[tf.Tensor, Callable]]) -> Calla
     """`tf.custom_gradient` keeps its graph for ever, so it gets one that holds no weights."""
     shared = tf.function(tf.custom_gradient(function), autograph=False)
     return lambda *inputs: shared(*map(tf.convert_to_tensor, inputs))
-
-
-def _compiled(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
-    """`function` and its gradient as one kernel each, with nothing stored between them."""
-    forward = tf.function(function, jit_compile=True, autograph=False)
-
-    @tf.function(jit_compile=True, autograph=False)
-    def backward(upstream: tf.Tensor, *inputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        with tf.GradientTape() as tape:
-            tape.watch(inputs)
-            output = function(*inputs)
-        return tape.gradient(output, inputs, upstream)
-
-    @_with_gradient
-    def both(*inputs: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        return forward(*inputs), lambda upstream: backward(upstream, *inputs)
-
-    return both
-
-
-@_compiled
-def _gelu(values: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    total = tf.cast(values, tf.float32) + tf.cast(bias, tf.float32)
-    return tf.cast(0.5 * total * (1 + tf.math.erf(total * 0.5**0.5)), values.dtype)
-
-
-def _dense(layer: layers.Dense, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-    if layer.activation is not keras.activations.gelu or layer.bias is None:
-        return layers.Dense.call(layer, inputs)
-    return _gelu(ops.matmul(inputs, layer.kernel), layer.bias)
-
-
-def _projection(
-    layer: layers.EinsumDense, inputs: tf.Tensor, training: bool | None = None
-) -> tf.Tensor:
-    """Attention's projections as one product. Keras makes one an image, and sums the gradients."""
-    summed = {"abc,cde->abde": 1, "abcd,cde->abe": 2}.get(layer.equation)
-    if not summed or inputs.shape[1] is None:
-        return layers.EinsumDense.call(layer, inputs)
-    kernel = tf.convert_to_tensor(layer.kernel)
-    width = int(np.prod(kernel.shape[:summed]))
-    product = tf.reshape(inputs, (-1, width)) @ tf.reshape(kernel, (width, -1))
-    if layer.bias is not None:
-        product = tf.nn.bias_add(product, ops.reshape(layer.bias, [-1]))
-    return layer.activation(tf.reshape(product, (-1, inputs.shape[1], *kernel.shape[summed:])))
-
-
-@functools.cache
-def _normaliser(epsilon: float) -> Callable[..., tf.Tensor]:
-    def normalise(values: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
-        normal = ops.layer_normalization(values, gamma, beta, -1, epsilon)
-        return tf.cast(normal, values.dtype)
-
-    return _compiled(normalise)
-
-
-def _layer_norm(layer: layers.LayerNormalization, inputs: tf.Tensor) -> tf.Tensor:
-    if layer.axis not in (-1, [-1]) or layer.rms_scaling or not (layer.scale and layer.center):
-        return layers.LayerNormalization.call(layer, inputs)
-    normal = _normaliser(layer.epsilon)(inputs, layer.gamma, layer.beta)
-    return tf.cast(normal, layer.compute_dtype)
 
 
 def _batch_norm(
@@ -157,10 +95,7 @@ def _patches(inputs: tf.Tensor, window: tuple[int, int], options: dict[str, Any]
     return tf.reshape(gathered, (-1, places.shape[-1] * channels))
 
 
-_SWAPS: dict[type, tuple[str, Callable[..., tf.Tensor]]] = {
-    layers.Dense: ("call", _dense),
-    layers.EinsumDense: ("call", _projection),
-    layers.LayerNormalization: ("call", _layer_norm),
+SWAPS: dict[type, tuple[str, Callable[..., tf.Tensor]]] = {
     layers.BatchNormalization: ("call", _batch_norm),
     layers.Conv2D: ("convolution_op", _convolution),
 }

@@ -24,9 +24,14 @@ class MeasuredMethod(Method):
     recipe: Segmented
     feature_names: tuple[str, ...]
 
+    @property
+    def _segmenter(self) -> str:
+        is_old = self.recipe.finder == "thresholds" and self.recipe.segmenter == "default"
+        return "stain" if is_old else self.recipe.segmenter
+
     def measure(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
         """The features, and for each image the reason why it has none, or ""."""
-        segmenter = self.recipe.segmenter
+        segmenter = self._segmenter
         rows = images.measured(
             ("measurements", segmenter),
             functools.partial(measurement.packed_row, segmenter=segmenter),
@@ -52,7 +57,7 @@ class MeasuredMethod(Method):
 
     def outlined(self, pixels: np.ndarray, side: int) -> np.ndarray:
         try:
-            return overlay(pixels, segment(pixels, self.recipe.segmenter), side)
+            return overlay(pixels, segment(pixels, self._segmenter), side)
         except SegmentationError:
             return overlay(pixels, None, side)
 

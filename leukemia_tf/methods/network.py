@@ -43,7 +43,11 @@ class Network(Method):
 
     @property
     def framing(self) -> Framing:
-        return Framing(self.recipe.image_size, self.recipe.framing)
+        return Framing(self.recipe.image_size, self.recipe.framing, self.recipe.finder)
+
+    @property
+    def centres_cells(self) -> bool:
+        return self.framing.kind == "cell"
 
     def fit(self, train: ImageSet, validation: ImageSet, context: Context) -> Fit:
         def fit(network: keras.Model, backbones: Sequence[keras.Layer]) -> list[dict[str, float]]:
@@ -114,7 +118,8 @@ class Network(Method):
     @functools.cached_property
     def _serving(self) -> ServingModel:
         with hardware.precision("float32"):
-            return ServingModel(self.framing, with_views(self.network, self.recipe.views))
+            viewed = with_views(self.network, self.recipe.views, self.recipe.views_below)
+            return ServingModel(self.framing, viewed)
 
     def explain(self, images: Images) -> list[np.ndarray] | None:
         frames = np.stack([tiles[0] for tiles in images.framed(self.framing)])

@@ -17,7 +17,8 @@ from leukemia_tf.methods.adam import FusedAdam
 from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.hardware import is_chief
 from leukemia_tf.methods.kernels import quick_layers
-from leukemia_tf.methods.replicas import share_batch_statistics, share_overflow
+from leukemia_tf.methods.replicas import share_batch_statistics
+from leukemia_tf.methods.step import training_step
 from leukemia_tf.records.feed import Feed, class_weights, epoch_rows, labelled
 from leukemia_tf.runs.ownership import writing
 from leukemia_tf.runs.settings import Augmented, FineTuned, Trained
@@ -28,6 +29,8 @@ _CHECKPOINT_SECONDS = 30.0
 # A new head on frozen features needs a far higher rate than fine-tuning does.
 _HEAD_RATE = 1e-3
 _WARM_UP_SHARE = 0.1
+# Reading the loss makes a GPU wait for the host.
+_STEPS_UNWATCHED = 50
 
 
 @dataclasses.dataclass
@@ -83,6 +86,8 @@ def fit_network(
         unit="step",
         mininterval=1,
     )
+    # On a CPU, XLA makes convolutions several times slower.
+    compiled = bool(tf.config.list_physical_devices("GPU")) and not tf.distribute.has_strategy()
     optimizer = None
     with bar, log.as_default(), quick_layers(network):
         for epoch in range(len(progress.history), recipe.epochs):
@@ -92,24 +97,28 @@ def fit_network(
                 _freeze(backbones, head_only, tuning)
                 rate = _rate(recipe, (recipe.epochs - head_epochs) * steps)
                 optimizer = _optimizer(network, _HEAD_RATE if head_only else rate)
-                step = _training_step(network, optimizer, batch_size)
+                step = training_step(network, optimizer, batch_size, compiled)
                 if resuming:
                     _restore(
                         checkpoint, network, None if epoch == head_epochs else optimizer, progress
                     )
 
             rows = rows_of(epoch)
-            totals = np.zeros(2)
-            for inputs, targets in labelled(train, rows, batch_size, seeds[epoch], wanted, mixup):
-                totals += step(inputs, targets).numpy()
-                if not np.isfinite(totals[0]):
+            totals = tf.zeros(2)
+            batches = labelled(train, rows, batch_size, seeds[epoch], wanted, mixup)
+            for number, (inputs, targets) in enumerate(batches, 1):
+                totals += step(inputs, targets)
+                is_due = number == steps or number % _STEPS_UNWATCHED == 0
+                if is_due and not np.isfinite(totals[0]):
                     raise UserError(
                         f"Fold {context.fold}: the loss became NaN in epoch {epoch + 1}. Lower "
                         f"--learning_rate ({recipe.learning_rate}) or set --precision=float32."
                     )
                 bar.update()
 
-            row = dict(zip(("loss", "accuracy"), (totals / len(rows)).tolist(), strict=True))
+            row = dict(
+                zip(("loss", "accuracy"), (totals.numpy() / len(rows)).tolist(), strict=True)
+            )
             row |= _validate(predict, validation, batch_size)
             for name, value in row.items():
                 tf.summary.scalar(name, value, step=epoch + 1)
@@ -169,40 +178,6 @@ def _optimizer(
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     optimizer.build(network.trainable_variables)
     return optimizer
-
-
-def _training_step(
-    network: keras.Model, optimizer: keras.Optimizer, batch_size: int
-) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-    """A function from one batch to its summed loss and its count of right answers."""
-    strategy = tf.distribute.get_strategy()
-    variables = network.trainable_weights
-
-    def on_replica(inputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        # Every worker reads the same seeded batch, and each replica takes its share.
-        replica = tf.distribute.get_replica_context()
-        if replica.num_replicas_in_sync > 1:
-            share = slice(replica.replica_id_in_sync_group, None, replica.num_replicas_in_sync)
-            inputs, targets = inputs[share], targets[share]
-        with tf.GradientTape() as tape:
-            logits = network(inputs, training=True)["logits"]
-            loss = -tf.reduce_sum(targets * tf.nn.log_softmax(logits))
-            scaled = optimizer.scale_loss(loss / batch_size)
-        gradients = tape.gradient(scaled, variables, unconnected_gradients="zero")
-        if replica.num_replicas_in_sync > 1 and isinstance(
-            optimizer, keras.optimizers.LossScaleOptimizer
-        ):
-            gradients = share_overflow(gradients)
-        optimizer.apply_gradients(zip(gradients, variables, strict=True))
-        right = tf.reduce_sum(tf.cast(tf.argmax(logits, -1) == tf.argmax(targets, -1), tf.float32))
-        return tf.stack([loss, right])
-
-    # No XLA: on a CPU it makes convolutions several times slower.
-    @tf.function(autograph=False)
-    def step(inputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        return strategy.reduce("SUM", strategy.run(on_replica, (inputs, targets)), axis=None)
-
-    return step
 
 
 def _validate(

@@ -8,7 +8,7 @@ import keras
 from keras import applications
 
 from leukemia_tf.errors import UserError
-from leukemia_tf.models import presets, torchvision_nets
+from leukemia_tf.models import presets, small_resnet, torchvision_nets
 from leukemia_tf.models.classifier import frames_input
 from leukemia_tf.models.scaling import CAFFE, SYMMETRIC, TORCH, Scaling
 from leukemia_tf.models.weight_files import PRESET, file_stem, weights_for
@@ -54,6 +54,7 @@ BACKBONES: dict[str, tuple[Callable[[int, str], keras.Model], Scaling, int]] = {
     "mobilenetv2": (_keras(applications.MobileNetV2), SYMMETRIC, 32),
     "resnet50": (_keras(applications.ResNet50), CAFFE, 32),
     "resnet101": (_keras(applications.ResNet101), CAFFE, 32),
+    "smallresnet": (small_resnet.build, SYMMETRIC, 16),
     "squeezenet": (_torchvision("squeezenet1_1"), TORCH, 17),
     "vgg16": (_keras(applications.VGG16), CAFFE, 32),
     "vgg19": (_keras(applications.VGG19), CAFFE, 32),

@@ -15,8 +15,7 @@ import tensorflow as tf
 
 from leukemia_tf import cache, work
 from leukemia_tf.errors import UserError
-from leukemia_tf.framing.cell import shows_cell
-from leukemia_tf.framing.frames import Framing
+from leukemia_tf.framing.frames import Framing, signs_of
 from leukemia_tf.records.decoding import decode
 from leukemia_tf.storage import atomic
 
@@ -41,8 +40,23 @@ class Images(Protocol):
     def framed(self, framing: Framing) -> Iterator[np.ndarray]:
         """Each image's (tiles, size, size, 3) uint8 frames."""
 
-    def show_cells(self) -> np.ndarray:
-        """`shows_cell` of each image."""
+    def signs(self, finder: str) -> np.ndarray:
+        """`signs_of` each image."""
+
+
+@functools.cache
+def _signs(finder: str) -> Callable[[tf.Tensor], tf.Tensor]:
+    return functools.partial(signs_of, finder)
+
+
+@functools.cache
+def _inspecting(framing: Framing) -> Callable[[tf.Tensor], Any]:
+    return framing.inspect
+
+
+def _store(path: Path, value: np.ndarray) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(value.tobytes())
 
 
 @functools.cache
@@ -100,7 +114,15 @@ class ImageSet:
         self, framing: Framing, folder: Path, task: str
     ) -> Iterator[tuple[str, np.ndarray]]:
         """The key and frames of each image that has no file in `folder`, in the records' order."""
-        return self._read(self._missing(folder), _decoding(framing), task)
+        missing = self._missing(folder)
+        if framing.kind != "cell":
+            yield from self._read(missing, _decoding(framing), task)
+            return
+        # The search that finds the frames gives the signs too.
+        signs_folder = cache.place("signs", framing.finder)
+        for key, (frames, signs) in self._read(missing, _decoding(_inspecting(framing)), task):
+            _store(signs_folder / key, signs)
+            yield key, frames
 
     def pixels(self) -> list[np.ndarray]:
         found = dict(self._read(set(self.keys), _decoding(tf.identity)))
@@ -122,10 +144,11 @@ class ImageSet:
     def mapped(self, key: CacheKey, function: Callable[[tf.Tensor], tf.Tensor]) -> tf.data.Dataset:
         """A graph function of each image's pixels, as flat uint8, in order, cached under `key`."""
         folder = cache.place(*key)
-        missing = self._missing(folder)
-        for image, value in self._read(missing, _decoding(function), "Preparing"):
-            with atomic(folder / image) as draft:
-                draft.write_bytes(value.tobytes())
+        for image, value in self._read(self._missing(folder), _decoding(function), "Preparing"):
+            _store(folder / image, value)
+        return self._stored(folder)
+
+    def _stored(self, folder: Path) -> tf.data.Dataset:
         files = tf.constant([f"{folder}/{image}" for image in self.keys], tf.string)
         return tf.data.Dataset.from_tensor_slices(files).map(
             lambda file: tf.io.decode_raw(tf.io.read_file(file), tf.uint8)
@@ -134,14 +157,17 @@ class ImageSet:
     def tiles(self, framing: Framing) -> tf.data.Dataset:
         """Each image's (tiles, size, size, 3) uint8 frames, in order."""
         shape = (-1, framing.size, framing.size, 3)
-        return self.mapped(("frames", framing), framing).map(lambda flat: tf.reshape(flat, shape))
+        folder = cache.place("frames", framing)
+        for image, frames in self.uncached(framing, folder, "Framing"):
+            _store(folder / image, frames)
+        return self._stored(folder).map(lambda flat: tf.reshape(flat, shape))
 
     def framed(self, framing: Framing) -> Iterator[np.ndarray]:
         return self.tiles(framing).prefetch(64).as_numpy_iterator()
 
-    def show_cells(self) -> np.ndarray:
-        verdicts = self.mapped(("shows_cell",), shows_cell).batch(4096)
-        return np.concatenate(list(verdicts.as_numpy_iterator()))[:, 0] > 0
+    def signs(self, finder: str) -> np.ndarray:
+        flat = self.mapped(("signs", finder), _signs(finder)).batch(4096)
+        return np.concatenate(list(flat.as_numpy_iterator())).view(np.float32)
 
     def _missing(self, folder: Path) -> set[str]:
         return {key for key in set(self.keys) if not os.path.exists(f"{folder}/{key}")}

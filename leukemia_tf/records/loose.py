@@ -8,8 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from leukemia_tf import work
-from leukemia_tf.framing.cell import shows_cell
-from leukemia_tf.framing.frames import Framing
+from leukemia_tf.framing.frames import Framing, signs_of
 
 _CHUNK_IMAGES, _CHUNK_BYTES = 256, 2**28
 
@@ -28,7 +27,7 @@ class LooseImages:
 
     def __init__(self, images: list[np.ndarray]) -> None:
         self._images = images
-        self._verdicts: Iterable[tf.Tensor] = ()
+        self._signs: Iterable[tf.Tensor] = ()
 
     def __len__(self) -> int:
         return len(self._images)
@@ -40,11 +39,11 @@ class LooseImages:
         return self._each(function)
 
     def framed(self, framing: Framing) -> Iterator[np.ndarray]:
-        frames, self._verdicts = zip(*self._each(_traced(Framing.inspect, framing)), strict=True)
+        frames, self._signs = zip(*self._each(_traced(Framing.inspect, framing)), strict=True)
         return (tiles.numpy() for tiles in frames)
 
-    def show_cells(self) -> np.ndarray:
-        return np.array([bool(each) for each in self._verdicts or self._each(_traced(shows_cell))])
+    def signs(self, finder: str) -> np.ndarray:
+        return np.array(self._signs or self._each(_traced(signs_of, finder)))
 
     def _each(self, function: Callable[[np.ndarray], Any]) -> list[Any]:
         return list(work.in_threads(function, self._images))

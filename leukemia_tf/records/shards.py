@@ -17,9 +17,8 @@ import tensorflow_datasets as tfds
 from leukemia_tf import work
 from leukemia_tf.cache import content_hash
 from leukemia_tf.catalogue.catalogue import Catalogue
-from leukemia_tf.catalogue.images import decode_image, read_bytes
-from leukemia_tf.catalogue.listing import Box
-from leukemia_tf.catalogue.survey import crop
+from leukemia_tf.catalogue.crops import Box, decode_part
+from leukemia_tf.catalogue.images import read_bytes
 from leukemia_tf.errors import UserError
 from leukemia_tf.records.encoding import graph_bytes, png_bytes
 
@@ -152,7 +151,7 @@ def _serialize(example: Example, bit_depth: int) -> bytes:
     if content_hash(data) != example.file_hash:
         raise UserError(f"{example.file}: changed while the records were being built. Run again.")
     if example.box:
-        image = png_bytes(crop(decode_image(data, example.file, bit_depth), example.box))
+        image = png_bytes(decode_part(data, example.file, bit_depth, Box(*example.box)))
     else:
         image = graph_bytes(data, example.file, bit_depth)
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from leukemia_tf.evaluation.differential import is_unfamiliar
 from leukemia_tf.reports.exhibits import Cell, Exhibits, Row
 from leukemia_tf.reports.results import cell_rows, patient_rows
 from leukemia_tf.runs.folder import Run
-from leukemia_tf.runs.predictions import UNLIKE
+from leukemia_tf.runs.predictions import POSSIBLE, UNLIKE
 from leukemia_tf.runs.tables import read_csv
 
 
@@ -18,7 +19,7 @@ def about_model(run: Run, predictions: pd.DataFrame) -> list[str]:
     resemblance = (
         f"These images do not resemble its training images: {count} them, so its score does not "
         "hold here."
-        if 5 * unlike > len(predictions)
+        if 4 * unlike > len(predictions)
         else f"Most of these images resemble its training images: {count} them."
     )
     classes = f"The model knows these classes and no other: {', '.join(run.classes)}."
@@ -36,7 +37,8 @@ def patients(exhibits: Exhibits, run: Run) -> list[Any]:
 
 
 def _mostly_flagged(predictions: pd.DataFrame) -> bool:
-    return 2 * predictions["review"].sum() > len(predictions)
+    doubted = (predictions["review"] == 1) & (predictions["reason"] != POSSIBLE)
+    return 2 * doubted.sum() > len(predictions) or is_unfamiliar(predictions["reason"])
 
 
 def verdict(run: Run, predictions: pd.DataFrame) -> str:
@@ -52,8 +54,13 @@ def verdict(run: Run, predictions: pd.DataFrame) -> str:
     text = (
         f"{noun}: {len(predictions):,}. Flagged for review: {int(predictions['review'].sum()):,}."
     )
+    if (run.path / "set_aside.csv").exists():
+        causes = read_csv(run.path / "set_aside.csv")["cause"]
+        smudged, cut = ((causes == cause).sum() for cause in ("smudged", "cut"))
+        text += f" Not counted: {smudged:,} smudged, and {cut:,} cut by an edge."
     if _mostly_flagged(predictions):
-        text += " That is most of them, so these answers should not be relied on or added up."
+        text += " Too many are doubtful: these answers should not be relied on or added up."
+        text += " Label a few cells with `review`, and adapt the model with `train --init_from`."
     elif len(answers):
         text += f" The commonest answer is “{answers.index[0]}” ({answers.iloc[0]:,})."
     return text + " No label was given, so nothing here measures accuracy."

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from leukemia_tf.runs.folder import Run
+from leukemia_tf.storage import BUILTIN
 
 
 def next_steps(run: Run, out: Path, subject: str = "") -> dict[str, str]:
@@ -18,6 +19,9 @@ def next_steps(run: Run, out: Path, subject: str = "") -> dict[str, str]:
     folder = Path(run.path if run.kind == "train" else run.info["run"]).resolve()
     above = out.resolve().parent
     model = str(folder.relative_to(above)) if above in folder.parents else f"PATH_TO/{folder.name}"
+
+    if run.info.get("run") == BUILTIN:
+        model = BUILTIN
 
     def use(tool: str, *flags: str) -> str:
         return _command(tool, f"--run={model}", *flags, f"--out={folder.name}-{tool}")

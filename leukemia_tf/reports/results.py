@@ -73,7 +73,6 @@ def wrong_patients(exhibits: Exhibits, units: Units) -> list[Any]:
         return []
     rows = units.rows.sort_values("confidence", ascending=False, kind="stable")
     wrong = patient_rows(rows[rows["label"] != rows["predicted"]])
-    exhibits.table("patients", "", patient_rows(rows))
     caption = "Every wrong patient, the most confident first. patients.csv holds all patients."
     return [exhibits.table("wrong_patients", caption, wrong, most_rows=len(wrong))]
 

@@ -10,9 +10,10 @@ from absl import flags
 
 from leukemia_tf.catalogue.spec import DataSpec, SplitSpec
 from leukemia_tf.errors import UserError
-from leukemia_tf.runs.recipes import METHODS, users
+from leukemia_tf.runs.recipes import METHODS, AdaptedRecipe, users
 from leukemia_tf.runs.request import Options, Request
-from leukemia_tf.runs.settings import Adaptable
+from leukemia_tf.runs.settings import Augmented
+from leukemia_tf.storage import BUILTIN
 
 DEFAULT_RECIPE = "auto"
 SECTIONS = (DataSpec, SplitSpec, Options, *METHODS.values())
@@ -99,7 +100,10 @@ def resolve(recipe: str | os.PathLike | None = None, **settings: Any) -> Request
 def refuse_unused(unused: Mapping[str, str], where: str) -> None:
     if unused:
         lines = "".join(f"\n  --{name} is for {who}" for name, who in unused.items())
-        raise UserError(f"These flags would do nothing in {where}. Leave them out.{lines}")
+        raise UserError(
+            f"These flags would do nothing in {where}. Leave them out, or name a --recipe that "
+            f"uses them.{lines}"
+        )
 
 
 def resolve_leniently(
@@ -122,7 +126,7 @@ def resolve_leniently(
     if len(set(methods)) > 1 and "name" not in layers[2]:
         chosen.pop("name", None)
     for name in ("images", "labels", "init_from"):
-        if chosen.get(name):
+        if chosen.get(name) and (name, chosen[name]) != ("init_from", BUILTIN):
             chosen[name] = os.path.abspath(os.path.expanduser(chosen[name]))
     request = Request.of(chosen)
     deciding = [at for at, layer in enumerate(layers) if layer.keys() & {"method", "members"}]
@@ -151,14 +155,21 @@ def _argument(name: str, value: Any) -> str:
 
 
 def _adaptation(settings: dict[str, Any]) -> dict[str, Any]:
-    """The parent's recipe, gentle enough for a few dozen cells. Its structure cannot change."""
+    """A correction of the parent's head; or, given a network's flags, its fine-tuning."""
     from leukemia_tf.runs.folder import Run  # Imports pandas, which flag errors must not wait for.
 
     parent = Run.open(os.path.expanduser(settings["init_from"])).recipe
-    if not isinstance(parent, Adaptable):
+    trains = settings.keys() & (users().keys() - dataclasses.asdict(AdaptedRecipe()).keys())
+    if settings.get("method", "" if trains else "adapted") == "adapted":
+        return {
+            "method": "adapted",
+            "name": f"{parent.name}, adapted",
+            "finder": parent.finder,
+        } | settings
+    if not isinstance(parent, Augmented):
         raise UserError(
-            f"--init_from={settings['init_from']}: its method is {parent.method}, and only "
-            f"{', '.join(users()['init_from'])} can be adapted."
+            f"--init_from={settings['init_from']}: its method is {parent.method}, which cannot be "
+            "fine-tuned. Leave out the recipe and its flags, and the head alone is adapted."
         )
     inherited = dataclasses.asdict(parent)
     for name in inherited.keys() & _STRUCTURE:

@@ -11,11 +11,11 @@ import pandas as pd
 
 from leukemia_tf.errors import UserError
 from leukemia_tf.flags import shown_path
-from leukemia_tf.runs.recipes import recipe_of
+from leukemia_tf.runs.recipes import as_stored, recipe_of
 from leukemia_tf.runs.request import Request
 from leukemia_tf.runs.settings import Recipe
 from leukemia_tf.runs.tables import read_csv, read_json
-from leukemia_tf.storage import COMPLETE
+from leukemia_tf.storage import BUILTIN, COMPLETE, SHIPPED
 
 FORMAT_VERSION = 2
 EXPORTED = "assets.extra/run"
@@ -32,8 +32,8 @@ class Run:
 
     @classmethod
     def open(cls, path: Path | str) -> "Run":
-        """`path` may also be what `export` wrote, or one version of that."""
-        path = Path(path)
+        """`path` may also be what `export` wrote, one version of that, or `builtin`."""
+        path = SHIPPED / BUILTIN if str(path) == BUILTIN else Path(path)
         if not (path / "run.json").exists():
             versions = sorted(
                 path.glob(f"[0-9]*/{EXPORTED}"), key=lambda run: run.parts[-3].zfill(20)
@@ -55,8 +55,10 @@ class Run:
     def flags(self) -> dict[str, Any]:
         """Those that had an effect. Format 1 stored all."""
         stored = self.info["flags"]
-        idle = Request.of(stored).idle if "method" in stored else {}
-        return {name: value for name, value in stored.items() if name not in idle}
+        if "method" not in stored:
+            return stored
+        idle = Request.of(stored).idle
+        return {name: value for name, value in as_stored(stored).items() if name not in idle}
 
     @property
     def recipe(self) -> Recipe:
@@ -69,6 +71,11 @@ class Run:
     @property
     def folds(self) -> tuple[str, ...]:
         return tuple(self.info["folds"])
+
+    @property
+    def address(self) -> str:
+        """What `--run` takes for it."""
+        return BUILTIN if self.path == SHIPPED / BUILTIN else str(self.path.resolve())
 
     @property
     def finished(self) -> bool:

@@ -73,7 +73,7 @@ _SINCE = {
         r"figures/patients_learned\.svg",
     ),
     "evaluate": _PATIENTS,
-    "predict": (r"patients\.csv", r"tables/patients\.csv"),
+    "predict": (r"(patients|set_aside)\.csv", r"tables/patients\.csv"),
     "compare": (r"figures/roc\.svg",),
 }
 LAYOUTS: dict[str, tuple[str, ...]] = {
@@ -81,6 +81,8 @@ LAYOUTS: dict[str, tuple[str, ...]] = {
     # It only ever adds: the next free version, and the server's files where there are none.
     "export": (),
     "weights": (),
+    # review.sqlite changes all the time, and tells by itself that it is ours.
+    "review": (r"labels\.csv",),
 }
 
 

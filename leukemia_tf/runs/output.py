@@ -91,7 +91,7 @@ def _derived(run: Run | None, kind: str, flags: Info) -> Info:
         info = {key: run.info[key] for key in info}
     return info | {
         "kind": kind,
-        "run": str(run.path.resolve()) if run else flags["server"],
+        "run": run.address if run else flags["server"],
         "flags": (run.flags if run else {}) | flags,
         "folds": [],
         "notes": [],

@@ -9,6 +9,9 @@ import pandas as pd
 UNCERTAIN = "uncertain"
 UNLIKE = "unlike the training images"
 NO_CELL = f"{UNLIKE}: no stained white cell"
+FIELD = f"{UNLIKE}: it looks like a whole field; give --fields"
+SMUDGE = f"{UNLIKE}: a smudge cell"
+POSSIBLE = "possible"
 TOO_FEW = "too few cells"
 UNLIKE_PATIENTS = "unlike the training patients"
 

@@ -40,6 +40,15 @@ class AutoRecipe(Pretrained):
 
 
 @dataclasses.dataclass(frozen=True)
+class AdaptedRecipe(Adaptable):
+    implementation: ClassVar[str] = "adapted:Adapted"
+    calibrates_out_of_fold: ClassVar[bool] = True
+
+    def model(self) -> str:
+        return "another run's, with a linear correction on its embedding, shrunk toward none"
+
+
+@dataclasses.dataclass(frozen=True)
 class ThreeSNetRecipe(Augmented, Adaptable):
     implementation: ClassVar[str] = "three_snet:ThreeSNet"
 
@@ -164,6 +173,7 @@ class GlcmRecipe(Segmented):
 
 METHODS: dict[str, type[Recipe]] = {
     "auto": AutoRecipe,
+    "adapted": AdaptedRecipe,
     "transfer": TransferRecipe,
     "3snet": ThreeSNetRecipe,
     "multilevel": MultilevelRecipe,
@@ -180,6 +190,11 @@ def recipe_of(flags: Mapping[str, Any]) -> Recipe:
     if (method := str(flags.get("method"))) not in METHODS:
         raise UserError(f"--method={method}: choose from {', '.join(METHODS)}.")
     return from_flags(METHODS[method], flags)
+
+
+def as_stored(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 1 knew one finder, and did not name it."""
+    return {"finder": "thresholds", **flags}
 
 
 def users() -> dict[str, list[str]]:

@@ -10,7 +10,16 @@ from leukemia_tf.runs.recipes import idle_flags, recipe_of
 from leukemia_tf.runs.settings import Recipe
 
 # Where the files are and how the work is spread do not make a run another one.
-_INCIDENTAL = ("images", "labels", "skip_bad", "beam_pipeline_options", "strategy", "name")
+# Nor does the finder: a run goes on with the one that it began with.
+_INCIDENTAL = (
+    "finder",
+    "images",
+    "labels",
+    "skip_bad",
+    "beam_pipeline_options",
+    "strategy",
+    "name",
+)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -22,6 +22,11 @@ class Recipe:
     name: str = flag("custom", "What reports call this recipe.")
     method: str = flag("", "The kind of model.")
     seed: int = flag(0, "Seeds weights, sampling and augmentation, never the split.", low=0)
+    finder: str = flag(
+        "learned",
+        "What finds the cell. The thresholds are those of runs of format 1.",
+        choices=("learned", "thresholds"),
+    )
     review_below: float = flag(
         0.75, "Answers less confident than this are marked for review.", low=0.0, high=1.0
     )
@@ -57,7 +62,7 @@ class Framed(Recipe):
     image_size: int = flag(224, "Side of the network's input, in pixels.", low=16, high=2048)
     framing: str = flag(
         "whole",
-        "Show the network the whole image, its middle, or the cell at a standard size and stain.",
+        "Show the network the whole image, its middle, or the cell alone in a standard stain.",
         choices=("whole", "centre", "cell"),
     )
     views: int = flag(1, "Turned and mirrored views averaged for each answer.", low=1, high=8)
@@ -65,7 +70,7 @@ class Framed(Recipe):
     def frames(self) -> str:
         text = f"at {self.image_size} px"
         if self.framing == "cell":
-            text += ", with each image framed on its cell at a standard size and stain"
+            text += ", with each image framed on its cell in a standard stain"
         if self.framing == "centre":
             text += ", on the middle of each image"
         if self.views > 1:
@@ -75,6 +80,12 @@ class Framed(Recipe):
 
 @dataclasses.dataclass(frozen=True)
 class Trained(Framed):
+    views_below: float = flag(
+        1.0,
+        "Further views only where the first gives its class less than this against the runner-up.",
+        low=0.5,
+        high=1.0,
+    )
     epochs: int = flag(30, "Passes over the training part, head epochs included.", low=1)
     batch_size: int = flag(32, "Images in a training step, over all devices.", low=2)
     learning_rate: float = flag(1e-4, "Adam's peak rate.", low=0.0)
@@ -100,6 +111,13 @@ class Trained(Framed):
         "Train on one device, on all of this machine's, or on the cluster in TF_CONFIG.",
         choices=("default", "mirrored", "multi_worker"),
     )
+
+    def idle(self) -> dict[str, str]:
+        return {} if self.views > 1 else {"views_below": "more --views than one"}
+
+    def frames(self) -> str:
+        is_sparing = self.views > 1 and self.views_below < 1
+        return super().frames() + (" where the first left doubt" if is_sparing else "")
 
     def fitting(self) -> str:
         epochs = "1 epoch" if self.epochs == 1 else f"{self.epochs} epochs"
@@ -187,9 +205,8 @@ class Combined(FineTuned, Weights):
         return [*shared, "precision", "strategy", "head_epochs", "batch_norm"]
 
     def idle(self) -> dict[str, str]:
-        if self.to_train():
-            return {}
-        return dict.fromkeys(self.passed_on(), "members written as BACKBONE+AUGMENT")
+        unused = [] if self.to_train() else self.passed_on()
+        return super().idle() | dict.fromkeys(unused, "members written as BACKBONE+AUGMENT")
 
     def backbones(self) -> list[tuple[str, int, str]]:
         return [(name.split("+")[0], self.image_size, self.weights) for name in self.to_train()]
@@ -204,5 +221,5 @@ class Segmented(Recipe):
     exports: ClassVar[bool] = False
 
     segmenter: str = flag(
-        "default", "How cells are segmented.", choices=("default", "multiotsu", "entropy")
+        "default", "How cells are segmented.", choices=("default", "stain", "multiotsu", "entropy")
     )

@@ -21,11 +21,8 @@ class Decider(Protocol):
     @property
     def classes(self) -> tuple[str, ...]: ...
 
-    @property
-    def expects_cell(self) -> bool: ...
-
     def decide(
-        self, logits: tf.Tensor, embedding: tf.Tensor, admitted: tf.Tensor, problems: tf.Tensor
+        self, logits: tf.Tensor, embedding: tf.Tensor, signs: tf.Tensor, problems: tf.Tensor
     ) -> dict[str, tf.Tensor]: ...
 
 
@@ -42,9 +39,7 @@ def write_saved_model(
 
     @tf.function(input_signature=[tf.TensorSpec((None, None, 3), tf.uint8)], autograph=False)
     def prepare(pixels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        if decision.expects_cell:
-            return model.framing.inspect(pixels)
-        return model.framing(pixels), tf.constant(True)
+        return model.framing.inspect(pixels)
 
     def from_bytes(data: tf.Tensor) -> tuple[tf.Tensor, ...]:
         decodable = is_decodable(data)
@@ -59,12 +54,12 @@ def write_saved_model(
             frames, *rest = read(item)
             return tf.reshape(frames, [-1]), *rest
 
-        flat, admitted, problems = tf.map_fn(
+        flat, signs, problems = tf.map_fn(
             flattened,
             inputs,
             fn_output_signature=(
                 tf.RaggedTensorSpec([None], tf.uint8, 0, tf.int32),
-                tf.TensorSpec((), tf.bool),
+                tf.TensorSpec((4,), tf.float32),
                 tf.TensorSpec((), tf.string),
             ),
             parallel_iterations=16,
@@ -72,7 +67,7 @@ def write_saved_model(
         size = model.framing.size
         frames = tf.reshape(flat.values, (-1, size, size, 3))
         logits, embedding = model.score_frames(frames, flat.row_lengths() // (size * size * 3))
-        return decision.decide(logits, embedding, admitted, problems), embedding
+        return decision.decide(logits, embedding, signs, problems), embedding
 
     files = tf.function(
         functools.partial(answer, from_bytes), [tf.TensorSpec((None,), tf.string)], autograph=False

@@ -231,7 +231,7 @@ def test_the_cache_follows_content_and_not_dates(lab, monkeypatch):
     path = save(lab / "a/3.bmp", picture(1))
     before, dates = load(lab), path.stat()
     with monkeypatch.context() as patch:
-        patch.setattr(survey, "decode_image", lambda *_: pytest.fail("decoded again"))
+        patch.setattr(survey, "decode_part", lambda *_: pytest.fail("decoded again"))
         assert load(lab).fingerprint == before.fingerprint
     save(path, picture(2))
     os.utime(path, ns=(dates.st_atime_ns, dates.st_mtime_ns))

@@ -32,7 +32,7 @@ def test_help_comes_without_any_heavy_import(tool):
         ("train --images=. --out=x --split=random", "--split=random"),
         ("train --flagfile=absent.cfg", "absent.cfg"),
         ("train cells", "Unexpected 'cells'"),
-        ("predict --images=. --out=x", "--run=FOLDER"),
+        ("predict --images=. --out=x", "holds no images"),
         ("predict --run=absent --images=. --out=x", "absent is not a run"),
         ("export --run=. --out=x", "no run.json"),
     ],
@@ -56,7 +56,7 @@ def test_a_flagfile_is_overridden_by_the_flags_after_it(tiny, tmp_path, capsys):
     assert '"distance": "manhattan"' in (tmp_path / "run.json").read_text()
     assert not re.search("framed|views|resnet", (tmp_path / "report.html").read_text())
     assert printed.index("lymphocyte") < printed.index("balanced accuracy")
-    assert "patient-level" in printed and printed.endswith(f"{tmp_path / 'report.html'}\n")
+    assert "split by patient" in printed and printed.endswith(f"{tmp_path / 'report.html'}\n")
     assert main(["export", f"--run={tmp_path}", f"--out={tmp_path / 'served'}"]) == 2
     assert "`leukemia-tf predict` serves it" in capsys.readouterr().err
 

@@ -156,6 +156,7 @@ def test_two_devices_share_their_gradients_and_an_overflow_on_either():
         from leukemia_tf.models.classifier import classifier
         from leukemia_tf.methods.replicas import share_batch_statistics
         from leukemia_tf.models.three_snet import three_snet
+        from leukemia_tf.methods.step import training_step
         moments, frames = [], tf.random.uniform((7, 32, 32, 3), 0, 255, seed=0)
         for name in ("default", "mirrored"):
             keras.utils.set_random_seed(0)
@@ -164,7 +165,7 @@ def test_two_devices_share_their_gradients_and_an_overflow_on_either():
                 if name == "mirrored":
                     share_batch_statistics(network)
                 optimizer = training._optimizer(network, 0.1)
-                training._training_step(network, optimizer, 7)(frames, tf.one_hot([0] * 7, 2))
+                training_step(network, optimizer, 7, False)(frames, tf.one_hot([0] * 7, 2))
                 moments.append([each.numpy() for each in optimizer._momentums])
         for one, two in zip(*moments):
             np.testing.assert_allclose(two, one, atol=1e-3 * abs(one).max())
@@ -175,7 +176,7 @@ def test_two_devices_share_their_gradients_and_an_overflow_on_either():
             network = classifier(inputs, hidden, 2, "net")
             optimizer = training._optimizer(network, 0.1)
             before, scale = network.get_weights(), float(optimizer.dynamic_scale.numpy())
-            step = training._training_step(network, optimizer, 2)
+            step = training_step(network, optimizer, 2, False)
             step(tf.constant([[0.0], [1e4]]), tf.constant([[0.0, 0.0], [0.5, 0.5]]))
         np.testing.assert_equal(network.get_weights(), before)
         assert optimizer.dynamic_scale.numpy() == scale / 2

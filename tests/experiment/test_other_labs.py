@@ -69,7 +69,21 @@ def test_evaluate_never_writes_over_a_training(trained_run, other_lab, capsys):
     assert "holds the output of `train`" in capsys.readouterr().err
 
 
-def test_adaptation_starts_from_the_parent_and_remembers_its_images(
+def test_adapting_the_head_keeps_old_classes_adds_new_ones_and_exports(
+    trained_run, smears, other_lab, tmp_path
+):
+    (other_lab / "neutrophil").rename(other_lab / "granulocyte")
+    out = leukemia_tf.train(
+        other_lab, tmp_path / "adapted", init_from=trained_run, split="none", light=True
+    )
+    model = leukemia_tf.load(out)
+    assert model.classes == ("blast", "granulocyte", "lymphocyte", "neutrophil")
+    for folder in (smears / "blast", other_lab / "granulocyte"):
+        assert (model.predict(folder)["predicted"] == folder.name).mean() > 0.8
+    assert main(["export", f"--run={out}", f"--out={tmp_path / 'served'}"]) == 0
+
+
+def test_fine_tuning_starts_from_the_parent_and_remembers_its_images(
     trained_run, smears, other_lab, tmp_path
 ):
     out = leukemia_tf.train(

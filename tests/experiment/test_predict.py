@@ -33,7 +33,7 @@ def test_unreadable_images_are_all_named_and_stop_it_unless_skipped(
     assert len(rows) == 6 and len(result.info["left_out"]) == 2
     assert rows.loc["=same.tif", "p_blast"] == pytest.approx(rows.loc["0.png", "p_blast"], abs=1e-6)
     assert rows.loc["<script>blank.png", "reason"].startswith("unlike")
-    assert len(result.optional("pictures.json")) == 6
+    assert [each["section"] for each in result.optional("pictures.json")].count("explanations") == 6
     assert "<script>blank" not in (tmp_path / "out/report.html").read_text()
 
 
@@ -57,6 +57,12 @@ def test_fields_give_a_row_a_cell_and_empty_fields_are_counted(trained_run, tmp_
     (tmp_path / "fields/p1_a.png").unlink()
     assert predict(trained_run, tmp_path / "fields", tmp_path / "out", *flags) == 0
     assert Run.open(tmp_path / "out").predictions().empty
+
+
+def test_a_field_without_the_flag_is_told_so(trained_run):
+    random = np.random.default_rng(1)
+    field = np.vstack([np.hstack([draw_smear("lymphocyte", random) for _ in range(4)])] * 3)
+    assert "--fields" in leukemia_tf.load(trained_run).predict(field)["reason"][0]
 
 
 def test_arrays_must_be_uint8_rgb(trained_run):

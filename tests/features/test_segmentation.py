@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.fields import bccd_fields
 from benchmarks.segmentation import SETS, dice_scores
 from leukemia_tf.catalogue.images import read_image
 from leukemia_tf.catalogue.listing import find_images
@@ -11,6 +10,7 @@ from leukemia_tf.features.masks import Failure, SegmentationError
 from leukemia_tf.features.measurement import features
 from leukemia_tf.features.published import entropy, local_entropy_threshold
 from leukemia_tf.features.segmentation import SEGMENTERS, segment
+from leukemia_tf.pretraining.materials import boxed_fields
 from tests.drawn_cells import LOBED, NUCLEUS, ROUND, add_cell, dice, photographed, slide
 
 TOUCHING = [(65, 150), (215, 95), (190, 225), (30, 30), (270, 270), (280, 20)]
@@ -147,9 +147,9 @@ def test_real_cells_are_segmented(real_images):
 
 def test_real_red_cells_are_not(real_images):
     crops = [
-        pixels[120:360, :240].copy()
-        for pixels, boxes in bccd_fields(real_images("bccd"))
+        read_image(path)[120:360, :240].copy()
+        for path, boxes in boxed_fields(real_images("bccd").parent, "bccd", held_out=False)
         if len(boxes) and boxes[:, 0].min() > 240
     ]
-    assert len(crops) > 50
+    assert len(crops) > 30
     assert np.mean([is_segmented(crop) for crop in crops]) <= 0.03

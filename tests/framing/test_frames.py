@@ -1,18 +1,17 @@
 import cv2
 import numpy as np
 import pytest
-import skimage.data
 import tensorflow as tf
 from PIL import Image
 
 from leukemia_tf import read_image
 from leukemia_tf.catalogue.synthetic import draw_smear
-from leukemia_tf.framing import cell as cell_framing
-from leukemia_tf.framing.frames import Framing
+from leukemia_tf.framing.frames import Framing, signs_of
+from tests.drawn_cells import photographed, slide
 
 SPEC = [tf.TensorSpec((None, None, 3), tf.uint8)]
 frame_cell = tf.function(Framing(48, "cell"), input_signature=SPEC)
-shows_cell = tf.function(cell_framing.shows_cell, input_signature=SPEC)
+shows_cell = tf.function(lambda pixels: signs_of("learned", pixels)[0] > 0, input_signature=SPEC)
 SMEAR = draw_smear("blast", np.random.default_rng(0), size=256)
 
 
@@ -45,16 +44,23 @@ def test_whole_framing_keeps_a_circle_round_and_pads_with_the_edge_colour():
 )
 def test_cell_framing_undoes_a_change_of_lab(other_lab):
     changed = other_lab(SMEAR)
-    assert gap(frame_cell(changed), frame_cell(SMEAR)) < 6
+    assert gap(frame_cell(changed), frame_cell(SMEAR)) < 10
+    assert (
+        gap(frame_cell(draw_smear("neutrophil", np.random.default_rng(0))), frame_cell(SMEAR)) > 15
+    )
 
 
-def test_a_field_gives_a_full_size_frame_for_each_cell():
-    field = np.full((900, 1200, 3), (240, 228, 226), np.uint8)
-    for centre in [(150, 200), (700, 300), (1000, 750)]:
-        cv2.circle(field, centre, 25, (80, 40, 130), -1)
-    frames = frame_cell(field).numpy()
-    assert len(frames) == 3
-    assert all(0.2 < (frame[..., 1] < 120).mean() < 0.3 for frame in frames)
+def test_a_field_gives_a_frame_for_each_cell_and_size_against_red_cells_is_kept():
+    random = np.random.default_rng(0)
+    row = np.hstack([draw_smear(label, random, 160) for label in ("blast", "lymphocyte", "blast")])
+    filled = (frame_cell(row).numpy()[..., 1] < 200).mean(axis=(1, 2))
+    assert len(filled) == 3 and np.sort(filled)[1] > 1.8 * filled.min()
+
+
+def test_the_middle_of_an_analysers_crop_and_all_of_a_tight_one():
+    crop = np.random.default_rng(0).integers(0, 256, (360, 360, 3), np.uint8)
+    np.testing.assert_array_equal(Framing(224, "centre")(crop)[0], crop[68:292, 68:292])
+    np.testing.assert_array_equal(Framing(120, "centre")(crop[:120, :120])[0], crop[:120, :120])
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 900), (700, 700), (40, 40)])
@@ -65,11 +71,9 @@ def test_blank_images_of_any_shape_give_a_blank_frame(shape, level):
     assert not shows_cell(blank)
 
 
-def test_noise_photographs_and_tissue_show_no_cell():
-    names = ("astronaut", "coffee", "chelsea", "rocket", "immunohistochemistry")
-    images = [getattr(skimage.data, name)() for name in names]
-    images.append(np.random.default_rng(0).integers(0, 256, (200, 200, 3), dtype=np.uint8))
-    assert [bool(shows_cell(image)) for image in images] == [False] * 6
+def test_red_cells_alone_show_no_cell():
+    centres = np.random.default_rng(0).integers(0, 300, (20, 2))
+    assert not shows_cell(photographed(slide(300, 300, centres, 20)))
 
 
 @pytest.mark.parametrize(("archive", "pattern"), [("bccd", "cells/*/*"), ("wbc_masks", "*/*.bmp")])

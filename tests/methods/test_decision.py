@@ -46,8 +46,8 @@ def test_novelty_flags_a_new_kind_and_few_of_the_known():
 def test_each_reason_for_review():
     logits = np.float32([[8, 0], [0, 1], [8, 0], [8, 0], [8, 0]])
     embedding = CENTRES[[0, 0, 3, 0, 0]]
-    admitted = [True, True, True, False, True]
-    result = DECISION.decide(logits, embedding, admitted, ["", "", "", "", "no nucleus"])
+    signs = np.outer([1, 1, 1, 0, 1], [1, 0, 0, 0])
+    result = DECISION.decide(logits, embedding, signs, ["", "", "", "", "no nucleus"])
     reasons = [text.decode() for text in result["reason"].numpy()]
     assert reasons == ["", UNCERTAIN, UNLIKE, NO_CELL, "no nucleus"]
     assert result["review"].numpy().tolist() == [0, 1, 1, 1, 1]
@@ -58,5 +58,5 @@ def test_each_reason_for_review():
 def test_a_threshold_overrides_the_larger_probability_and_survives_storage(tmp_path):
     dataclasses.replace(DECISION, threshold=0.2).save(tmp_path)
     loaded = Decision.load(tmp_path, DECISION.classes)
-    result = loaded.decide(np.float32([[0, 2], [0, 4]]), CENTRES[:2], [True] * 2, [""] * 2)
+    result = loaded.decide(np.float32([[0, 2], [0, 4]]), CENTRES[:2], [[1, 0, 0, 0]] * 2, [""] * 2)
     assert result["label"].numpy().tolist() == [b"all", b"hem"]

@@ -9,31 +9,26 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
+from leukemia_tf.methods.hardware import precision
 from leukemia_tf.methods.kernels import quick_layers
 
-
-def attention(x):
-    return layers.MultiHeadAttention(2, 3)(x, x)
-
-
 CASES = {
-    "same": ((6, 5, 4), layers.Conv2D(3, 3, padding="same")),
-    "same, strided, lopsided": ((8, 7, 4), layers.Conv2D(3, (3, 2), 2, "same")),
-    "valid, strided": ((9, 8, 4), layers.Conv2D(3, 3, 2, use_bias=False)),
-    "pointwise": ((4, 4, 4), layers.Conv2D(3, 1, 2)),
-    "batch norm": ((2, 2, 4), layers.BatchNormalization(momentum=0.5)),
-    "layer norm": ((5, 6), layers.LayerNormalization(epsilon=0.1)),
-    "gelu": ((5, 6), layers.Dense(7, "gelu")),
-    "attention": ((5, 6), attention),
+    "same": ((6, 5, 4), lambda: layers.Conv2D(3, 3, padding="same")),
+    "same, strided, lopsided": ((8, 7, 4), lambda: layers.Conv2D(3, (3, 2), 2, "same")),
+    "valid, strided": ((9, 8, 4), lambda: layers.Conv2D(3, 3, 2, use_bias=False)),
+    "pointwise": ((4, 4, 4), lambda: layers.Conv2D(3, 1, 2)),
+    "batch norm": ((2, 2, 4), lambda: layers.BatchNormalization(momentum=0.5)),
 }
 
 
+@pytest.mark.parametrize(("policy", "tolerance"), [("float32", 1e-5), ("mixed_bfloat16", 0.03)])
 @pytest.mark.parametrize("case", CASES)
-def test_a_quick_layer_trains_as_keras_does(case):
+def test_a_quick_layer_trains_as_keras_does(case, policy, tolerance):
     shape, layer = CASES[case]
     random = np.random.default_rng(0)
     inputs = keras.Input(shape)
-    network = keras.Model(inputs, layer(inputs))
+    with precision(policy):
+        network = keras.Model(inputs, layer()(inputs))
     start = [random.uniform(-1, 1, weight.shape) for weight in network.weights]
     batch = tf.constant(random.normal(size=(3, *shape)), tf.float32)
     upstream = tf.constant(random.normal(size=(3, *network.output_shape[1:])), tf.float32)
@@ -41,7 +36,7 @@ def test_a_quick_layer_trains_as_keras_does(case):
     def step():
         with tf.GradientTape() as tape:
             tape.watch(batch)
-            outputs = network(batch, training=True)
+            outputs = tf.cast(network(batch, training=True), tf.float32)
         return [outputs, *tape.gradient(outputs, [batch, *network.trainable_weights], upstream)]
 
     def result():
@@ -54,13 +49,13 @@ def test_a_quick_layer_trains_as_keras_does(case):
         found, quick_ops = result()
     assert quick_ops != plain_ops == result()[1]
     for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+        np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max())
 
 
 def test_no_weight_outlives_its_network():
     def trained_once():
         inputs = keras.Input((4, 4, 3))
-        network = keras.Model(inputs, layers.LayerNormalization()(layers.Conv2D(2, 3)(inputs)))
+        network = keras.Model(inputs, layers.BatchNormalization()(layers.Conv2D(2, 3)(inputs)))
 
         def step():
             with tf.GradientTape() as tape:
@@ -73,4 +68,4 @@ def test_no_weight_outlives_its_network():
 
     weights = trained_once()
     gc.collect()
-    assert [weight() for weight in weights] == [None] * 4
+    assert [weight() for weight in weights] == [None] * 6

@@ -9,6 +9,7 @@ from leukemia_tf import UserError
 from leukemia_tf.methods import training
 from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.hardware import precision
+from leukemia_tf.methods.step import training_step
 from leukemia_tf.models.classifier import classifier
 from leukemia_tf.records.feed import Feed
 from leukemia_tf.runs.recipes import TransferRecipe
@@ -91,8 +92,26 @@ def test_a_nan_loss_is_a_clear_error(tmp_path):
         fit(tmp_path, train=array_feed(INPUTS * np.nan, TARGETS))
 
 
-def test_the_fused_optimiser_equals_keras_adam(tmp_path, monkeypatch):
-    fused, _ = fit(tmp_path)
-    monkeypatch.setattr(training, "FusedAdam", keras.optimizers.Adam)
-    stock, _ = fit(tmp_path)
-    np.testing.assert_allclose(fused(INPUTS)["logits"], stock(INPUTS)["logits"], atol=0.02)
+@pytest.mark.parametrize(("policy", "tolerance"), [("float32", 0.02), ("mixed_bfloat16", 0.25)])
+def test_the_fused_optimiser_equals_keras_adam(tmp_path, monkeypatch, policy, tolerance):
+    with precision(policy):
+        fused, _ = fit(tmp_path)
+        monkeypatch.setattr(training, "FusedAdam", keras.optimizers.Adam)
+        stock, _ = fit(tmp_path)
+    np.testing.assert_allclose(fused(INPUTS)["logits"], stock(INPUTS)["logits"], atol=tolerance)
+
+
+@pytest.mark.parametrize("xla_takes_it", [True, False])
+def test_a_compiled_step_learns_as_a_plain_one(xla_takes_it):
+    def weights(compiled):
+        keras.utils.set_random_seed(0)
+        inputs = keras.Input((4,))
+        through_text = keras.layers.Lambda(lambda x: tf.strings.to_number(tf.as_string(x)), (4,))
+        hidden = keras.layers.Dense(8)(inputs if xla_takes_it else through_text(inputs))
+        network = keras.Model(inputs, {"logits": keras.layers.Dense(2)(hidden)})
+        step = training_step(network, training._optimizer(network, 0.1), len(INPUTS), compiled)
+        for _ in range(3):
+            step(INPUTS, tf.one_hot(TARGETS, 2))
+        return np.concatenate([weight.ravel() for weight in network.get_weights()])
+
+    np.testing.assert_allclose(weights(True), weights(False), atol=1e-4)

@@ -13,10 +13,12 @@ IMAGES = [draw_smear("blast", RANDOM, size=90), np.full((30, 50, 3), 200, np.uin
 @pytest.mark.parametrize("kind", ["whole", "cell"])
 def test_loose_images_read_as_stored_ones_do(kind, tmp_path):
     in_memory, stored = loose.LooseImages(IMAGES), stored_images(IMAGES, tmp_path)
-    assert in_memory.show_cells().tolist() == stored.show_cells().tolist() == [True, False]
+    signs = stored.signs("learned")
+    np.testing.assert_allclose(in_memory.signs("learned"), signs, atol=1e-4)
+    assert signs[:, 0].tolist() == [1, 0]
     frames = (list(images.framed(Framing(24, kind))) for images in (in_memory, stored))
     np.testing.assert_array_equal(*frames)
-    assert in_memory.show_cells().tolist() == [True, False]
+    np.testing.assert_allclose(in_memory.signs("learned"), signs, atol=1e-4)
 
 
 def test_chunks_are_bounded_by_count_and_by_bytes(monkeypatch):

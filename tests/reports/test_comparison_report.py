@@ -17,8 +17,10 @@ STRONG = invented_predictions(CLASSES, 480, seed=2, skill=2.0, patients=12, fold
 
 
 def test_a_paired_difference_is_the_paired_t_test_over_patients(tmp_path):
-    weak = write_run(tmp_path / "x/run", WEAK)
-    shuffled = write_run(tmp_path / "y/run", STRONG.sample(frac=1, random_state=0), {"epochs": 2})
+    weak = write_run(tmp_path / "x/run", WEAK, unit="image")
+    shuffled = write_run(
+        tmp_path / "y/run", STRONG.sample(frac=1, random_state=0), {"epochs": 2}, unit="image"
+    )
     report = write_comparison([weak, shuffled], tmp_path / "out")
     row = pd.read_csv(tmp_path / "out/comparison.csv").iloc[1]
     by_patient = [(r.label == r.predicted).groupby(r.patient).mean() for r in (STRONG, WEAK)]
@@ -28,8 +30,17 @@ def test_a_paired_difference_is_the_paired_t_test_over_patients(tmp_path):
     assert "y/run is better than x/run" in report.read_text(encoding="utf-8")
 
 
+def test_patients_are_compared_where_the_label_is_theirs(tmp_path):
+    runs = [write_run(tmp_path / "x", WEAK), write_run(tmp_path / "y", STRONG)]
+    page = write_comparison(runs, tmp_path / "out").read_text(encoding="utf-8")
+    rows = pd.read_csv(tmp_path / "out/comparison.csv")
+    assert (rows["unit"][0], rows["scored"][0]) == ("patient", 12)
+    assert rows["accuracy"][0] == Run.open(runs[0]).metrics()["patients"]["accuracy"]["value"]
+    assert "ROC by patient" in page and str(tmp_path) not in page
+
+
 def test_runs_that_agree_are_not_told_apart_and_pairing_narrows_the_interval(tmp_path):
-    runs = [Run.open(write_run(tmp_path / name, WEAK)) for name in "xy"]
+    runs = [Run.open(write_run(tmp_path / name, WEAK, unit="image")) for name in "xy"]
     paired, unpaired = (f(*runs)["accuracy"] for f in (paired_differences, unpaired_differences))
     assert paired == {"value": 0, "low": -3 / 480, "high": 3 / 480}
     assert unpaired["high"] > 5 * paired["high"]

@@ -47,10 +47,11 @@ def full(tmp_path_factory):
 
 
 def test_verdict_and_warnings_come_first(full):
-    opening = text_of(full).partition("Results Every metric")[0]
-    score = read_json(full.parent / "metrics.json")["balanced_accuracy"]
+    opening = text_of(full).partition("Results Confusion")[0]
+    score = read_json(full.parent / "metrics.json")["patients"]["balanced_accuracy"]
+    assert "12 of 12 held-out patients" in opening and "split by patient" in opening
     assert f"{score['value']:.1%} (95% interval {100 * score['low']:.1f}" in opening
-    for warning in ("images are synthetic", "Size gives the label away", "no answer for 2 of 120"):
+    for warning in ("images are synthetic", "Size gives the label away"):
         assert warning in opening
     assert text_of(full).count("not a diagnosis") == 1
 
@@ -65,7 +66,9 @@ def test_names_stay_text_in_the_page_its_tables_and_its_figures(full):
 
 def test_every_exhibit_is_also_a_file_with_the_runs_numbers(full):
     links = re.findall(r'href="([^"]+)"', full.read_text(encoding="utf-8"))
-    assert {"tables/patients.csv", "tables/by_source.csv", "figures/learning.svg"} <= set(links)
+    assert {"tables/patient_metrics.csv", "tables/by_source.csv", "figures/learning.svg"} <= set(
+        links
+    )
     assert all((full.parent / link).is_file() for link in links)
     table = read_csv(full.parent / "tables/metrics.csv", ["Pooled low"]).set_index("Metric")
     assert table.at["MCC", "Pooled low"] == read_json(full.parent / "metrics.json")["mcc"]["low"]
@@ -149,7 +152,7 @@ def test_predictions_on_fields_show_counts_and_cells_to_review(tmp_path, cells):
     assert f"Cells found: {cells}. Flagged for review: {rows['review'].sum()}." in text
     assert "f.png 4 1 a 100.0% (39.8 to 100.0) g.png 2 2 Withheld: most are flagged" in text
     assert text.count("Withheld") == 1
-    assert ("1, 2, 3, 4 no answer undefined no cell found" in text) == bool(cells)
+    assert ("#1,2,3,4 no answer undefined no cell found" in text) == bool(cells)
 
 
 def test_no_total_gives_away_a_withheld_differential(tmp_path):

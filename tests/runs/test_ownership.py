@@ -74,8 +74,10 @@ def test_a_repeated_predict_replaces_its_own_files_and_keeps_the_users(commands,
     command = ["predict", *commands["predict"], f"--out={tmp_path}"]
     assert main(command) == 0
     mine = [plant(tmp_path / name) for name in ("figures/a.svg", "tables/a.csv", "folds/a.txt")]
+    with_explanations = len(list(tmp_path.glob("pictures/*")))
     assert main(command[:3] + command[4:]) == 0
-    assert all(path.exists() for path in mine) and not (tmp_path / "pictures").exists()
+    assert all(path.exists() for path in mine)
+    assert len(list(tmp_path.glob("pictures/*"))) == with_explanations - 6
 
 
 def test_images_inside_out_outlive_a_failed_and_a_second_training(smears, tmp_path, capsys):
@@ -90,10 +92,11 @@ def test_images_inside_out_outlive_a_failed_and_a_second_training(smears, tmp_pa
 def test_a_released_run_resumes_on_the_split_that_it_began_with(smears, tmp_path, capsys):
     command = ["train", *QUICK, f"--images={smears}", f"--out={tmp_path}"]
     # Format 1 kept no ledger, and saw no patient in a folder's name.
-    assert main([*command, "--patient_pattern=none"]) == 0
+    assert main([*command, "--patient_pattern=none", "--finder=thresholds"]) == 0
     run = Run.open(tmp_path)
     expected = run.predictions()
     old = {"format_version": 1, "flags": run.flags | {"patient_pattern": ""}}
+    del old["flags"]["finder"]
     (tmp_path / "run.json").write_text(json.dumps(run.info | old))
     for name in (HOME, "tables", "figures", "pictures"):
         shutil.rmtree(tmp_path / name, ignore_errors=True)

@@ -18,24 +18,24 @@ def test_settings_override_the_recipe_as_values_or_as_text():
     assert (recipe.epochs, recipe.channels, recipe.image_size) == (3, ("grey", "hog"), 256)
 
 
-def test_the_default_recipe_is_robust_unless_a_method_is_named():
-    assert resolve(epochs=2).recipe.name == "robust"
+def test_the_default_recipe_is_auto_unless_a_method_is_named():
+    assert resolve(views=2).recipe.name == "auto"
     assert resolve(method="glcm").recipe.name == "custom"
 
 
 def test_a_flagfile_means_the_same_however_it_is_given(tmp_path):
     assert resolve(flagfile=recipe_file("3snet")) == resolve("3snet")
-    (tmp_path / "mine.cfg").write_text("--epochs=3\n")
-    assert resolve(tmp_path / "mine.cfg") == resolve("robust", epochs=3)
+    (tmp_path / "mine.cfg").write_text("--views=3\n")
+    assert resolve(tmp_path / "mine.cfg") == resolve("auto", views=3)
 
 
 @pytest.mark.parametrize(
     ("settings", "named"),
     [
         ({"epoch": 3}, "epoch"),
-        ({"epochs": 0}, "--epochs=0"),
-        ({"learning_rate": "nan"}, "--learning_rate"),
-        ({"augment": "spin"}, "--augment=spin"),
+        ({"recipe": "fast", "epochs": 0}, "--epochs=0"),
+        ({"recipe": "fast", "learning_rate": "nan"}, "--learning_rate=nan"),
+        ({"recipe": "fast", "augment": "spin"}, "--augment=spin"),
         ({"recipe": "best"}, "--recipe=best"),
         ({"recipe": "glcm", "epochs": 3}, r"--epochs is for --method=transfer\|3snet"),
         ({"recipe": "gru_bilstm_svm", "augment": "flip"}, "--augment is for"),

@@ -1,0 +1,1 @@
+"""The commands that train the shipped weights from a random start."""

@@ -1,0 +1,1 @@
+"""`review`: a local page on which a person confirms and corrects the labels of cells."""
