@@ -93,9 +93,13 @@ def adapted(model, scores, targets: np.ndarray, each: int) -> str:
         )
         rest = np.setdiff1d(enough, taught)
         correction = fit_correction(old[taught], features[taught], targets[taught], carry, anchors)
-        both = old[rest], correction(old[rest], features[rest])
-        pairs.append([balanced_accuracy(targets[rest], logits.argmax(axis=1)) for logits in both])
-    return "{} a class: {:.1%} -> {:.1%}".format(each, *np.mean(pairs, axis=0))
+        before, after = old[rest], correction(old[rest], features[rest])
+        narrowed = np.where(np.isin(range(len(carry)), targets[taught]), after, -np.inf)
+        pairs.append(
+            [balanced_accuracy(targets[rest], x.argmax(axis=1)) for x in (before, after, narrowed)]
+        )
+    text = "{} a class: {:.1%} -> {:.1%}, or {:.1%} among those classes alone"
+    return text.format(each, *np.mean(pairs, axis=0))
 
 
 def score_lab(model, lab: str, cells: pd.DataFrame) -> float:

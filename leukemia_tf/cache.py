@@ -18,7 +18,7 @@ VERSIONS = {
     "frames": 4,
     "signs": 1,
     "found": 1,
-    "measurements": 3,
+    "measurements": 4,
     "thumbnails": 2,
     "backbones": 2,
     "features": 2,

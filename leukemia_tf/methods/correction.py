@@ -7,9 +7,9 @@ from scipy import optimize, special
 
 # The old logits are trusted less once there is anything to correct them by.
 _OLD_WEIGHT = 0.5
-_SHRINKAGE = 0.03
+_SHRINKAGE = 0.1
 # How much the correction is held down on the old model's own training images.
-_ANCHORING = 0.02
+_ANCHORING = 0.3
 _NEW_CLASS_LOGIT = -3.0
 
 
@@ -53,6 +53,8 @@ def fit_correction(
     counts = np.bincount(targets, minlength=classes)
     weights = (len(targets) / (counts > 0).sum() / counts[targets, None]).astype(np.float32)
     prior, wanted = start(old, features), np.eye(classes, dtype=np.float32)[targets]
+    # Such a class is pushed back only by the cells that it would wrongly have taken.
+    prior[(counts == 0) & (prior < (prior * wanted).sum(axis=1, keepdims=True))] = -50
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         kernel = flat.reshape(-1, classes).astype(np.float32)

@@ -47,6 +47,7 @@ class Decision:
         widest, farthest: if not None, the most that `signs` may give as extent and as offset.
         flags_smudges: whether the training images were free of smudge cells.
         only_possible: classes that it is not trusted on, whose answers all go to review.
+        catch_alls: classes that unfamiliar cells fall into, whose answers are all uncertain.
     """
 
     classes: tuple[str, ...]
@@ -61,6 +62,7 @@ class Decision:
     farthest: float | None = None
     flags_smudges: bool = False
     only_possible: Sequence[str] = ()
+    catch_alls: Sequence[str] = ()
 
     @classmethod
     def fit(
@@ -105,9 +107,11 @@ class Decision:
     def inheriting(self, old: Decision, targets: np.ndarray) -> Decision:
         """A class that was not trusted stays so, unless the new lab gave examples of it."""
         taught = {self.classes[index].casefold() for index in set(targets.tolist())}
-        return dataclasses.replace(
-            self, only_possible=[n for n in old.only_possible if n.casefold() not in taught]
+        only_possible, catch_alls = (
+            [name for name in names if name.casefold() not in taught]
+            for names in (old.only_possible, old.catch_alls)
         )
+        return dataclasses.replace(self, only_possible=only_possible, catch_alls=catch_alls)
 
     def decide(
         self, logits: tf.Tensor, embedding: tf.Tensor, signs: tf.Tensor, problems: tf.Tensor
@@ -121,7 +125,10 @@ class Decision:
             chosen = tf.where(probabilities[:, column] >= self.threshold, column, 1 - column)
         confidence = tf.gather(probabilities, chosen, batch_dims=1)
         signs = tf.convert_to_tensor(signs, tf.float32)
-        distrusted = tf.gather([name in self.only_possible for name in self.classes], chosen)
+        distrusted, caught = (
+            tf.gather([name in names for name in self.classes], chosen)
+            for names in (self.only_possible, self.catch_alls)
+        )
         too_wide = signs[:, EXTENT] > (self.widest or np.inf)
         # The first that holds is the reason.
         causes = [
@@ -131,7 +138,7 @@ class Decision:
             ((signs[:, SMUDGED] > 0) & self.flags_smudges, SMUDGE),
             (~(self.novelty.distance(embedding) <= self.novelty.limit), UNLIKE),
             (distrusted, POSSIBLE),
-            (~(confidence >= self.review_below), UNCERTAIN),
+            (caught | ~(confidence >= self.review_below), UNCERTAIN),
         ]
         reason = tf.constant("")
         for holds, text in reversed(causes):

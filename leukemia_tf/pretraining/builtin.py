@@ -159,7 +159,7 @@ def ship(run: Run, out: Path) -> None:
     # Blasts are not found reliably enough in other labs to be counted unseen.
     trust = {"only_possible": ["blast"], "flags_smudges": True, "review_below": 0.9}
     # A blank image is most like a platelet's, so that class cannot pass unseen either.
-    trust["expects_cell"] = True
+    trust |= {"expects_cell": True, "catch_alls": ["basophil", "ig"]}
     write_json(read_json(decision) | trust, decision)
     for path in (shipped.model_dir / "seen").iterdir():
         seen = Seen.load(path)  # Its landmarks would be several times the model's size.

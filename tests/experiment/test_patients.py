@@ -119,7 +119,7 @@ def test_the_export_answers_for_a_patient_and_names_none(run, data, tmp_path):
     cells = b",".join(base64.urlsafe_b64encode(file.read_bytes()) for file in files)
     served = tf.saved_model.load(str(tmp_path / "1"))
     found = served.signatures["patient"](cells=tf.constant([cells]))
-    assert found["probabilities"][0, 1] == pytest.approx(expected["p_leukemia"], abs=1e-3)
+    assert float(found["probabilities"][0, 1]) == pytest.approx(expected["p_leukemia"], abs=1e-3)
     assert found["reason"][0].numpy().decode() == expected["reason"]
     for path in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
         assert b"Patient_0" not in path.read_bytes() and bytes(data) not in path.read_bytes(), path

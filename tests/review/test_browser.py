@@ -16,6 +16,12 @@ def browser():
         yield playwright.chromium.launch(executable_path=path)
 
 
+@pytest.fixture
+def new_cells(smears, tmp_path):
+    """Under other names than the run knows, which would bring its labels with them."""
+    return shutil.copytree(smears, tmp_path / "cells" / "new").parent
+
+
 def tab(browser, session):
     page = browser.new_page(viewport={"width": 1366, "height": 768})
     page.on(
@@ -32,8 +38,10 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
-def test_by_keyboard_alone_with_undo_a_reload_and_a_second_tab(browser, review, smears, tmp_path):
-    with review(smears) as session:
+def test_by_keyboard_alone_with_undo_a_reload_and_a_second_tab(
+    browser, review, new_cells, tmp_path
+):
+    with review(new_cells) as session:
         page, other = tab(browser, session), tab(browser, session)
         confirmed, count = page.locator("#grid .confirmed"), page.locator("#grid .tile").count()
         press(page, "Shift+ArrowRight", "Shift+ArrowRight", "2")
@@ -55,8 +63,8 @@ def test_by_keyboard_alone_with_undo_a_reload_and_a_second_tab(browser, review, 
     assert found == {"blast": count - 3, "lymphocyte": 3}
 
 
-def test_classes_stay_text_and_a_patients_differential_prints(browser, review, smears):
-    with review(smears) as session:
+def test_classes_stay_text_and_a_patients_differential_prints(browser, review, new_cells):
+    with review(new_cells) as session:
         page = tab(browser, session)
         press(page, "c")
         page.fill("#naming input", "<img src=x>")
@@ -72,6 +80,13 @@ def test_classes_stay_text_and_a_patients_differential_prints(browser, review, s
         page.emulate_media(media="print")
         expect(page.locator("#grid")).to_be_hidden()
         expect(page.locator("#classes small").first).to_contain_text(" to ")
+
+
+def test_a_runs_own_images_open_with_their_labels(browser, review, smears):
+    with review(smears) as session:
+        page = tab(browser, session)
+        expect(page.locator("#confirmed")).to_contain_text("72 of 72")
+        expect(page.locator("#grid .confirmed").first).to_be_visible()
 
 
 def test_boxes_are_added_moved_and_deleted_and_exported(browser, review, fields, tmp_path):

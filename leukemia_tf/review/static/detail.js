@@ -14,6 +14,7 @@ export async function enlarge(id) {
   $("#similar").replaceChildren(...(shown.similar.length ? shown.similar.map(tile) : ["None yet."]));
   $("#field-side").hidden = !shown.cell.box;
   if (shown.cell.box) field.firstChild.src = picture("field", shown.cell);
+  field.firstChild.style.width = `min(${(52 * shown.size[0]) / shown.size[1]}vh, 40rem, 50vw)`;
   field.replaceChildren(field.firstChild, ...shown.field.map(outline));
   if (!dialog.open) dialog.showModal();
 }

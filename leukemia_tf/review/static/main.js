@@ -28,6 +28,9 @@ async function poll() {
 async function openPage(changes, onward) {
   Object.assign(page, { start: 0 }, changes);
   await refreshState();
+  if (onward && page.view === "suggested" && page.state.settled && !groups().some((each) => waiting(each.id))) {
+    page.view = page.state.counts.disputed ? "disputed" : "confirmed";
+  }
   const ids = groups().map((each) => each.id), at = ids.indexOf(page.group);
   if (at < 0 || (onward && page.view === "suggested" && !waiting(page.group))) {
     page.group = [...ids.slice(at + 1), ...ids].find(waiting) ?? ids[Math.max(at, 0)];
