@@ -1,14 +1,16 @@
-"""From files to a scored model: configs/fast.cfg against plain Keras and PyTorch scripts.
+"""From files to a scored model: configs/fast.cfg against plain PyTorch scripts, or else Keras.
 
     python benchmarks/fine_tuning.py PBC_FOLDER [--torch=PYTHON] [--repeats=3]
 
 The scripts fine-tune ResNet-18 at 112 px for 8 epochs on the same holdout, in bfloat16, on images
-decoded once. Each contender is a fresh process with empty caches. PYTHON is an interpreter that has
+decoded once; "torch_same" has `fast`'s own network and schedule instead.
+Each contender is a fresh process with empty caches. PYTHON is an interpreter that has
 torch, torchvision, safetensors and Pillow. Ours is the whole tool: audit, records, calibration,
 report and SavedModel.
 """
 
 import argparse
+import functools
 import json
 import os
 import statistics
@@ -26,9 +28,9 @@ MODEL, SIZE, EPOCHS, BATCH = "timm/resnet18.a1_in1k", 112, 8, 32
 MEAN, SD = np.float32([124, 116, 104]), np.float32([58, 57, 57])
 
 
-def load(part):
+def load(part, size=SIZE):
     def read(path):
-        return np.asarray(Image.open(path).convert("RGB").resize((SIZE, SIZE)))
+        return np.asarray(Image.open(path).convert("RGB").resize((size, size)))
 
     with ThreadPoolExecutor() as pool:
         return (np.stack(list(pool.map(read, part["files"]))) - MEAN) / SD, np.array(
@@ -58,22 +60,24 @@ def plain_keras(job):
     return np.mean(model.predict(test_x, verbose=0).argmax(1) == test_y)
 
 
-def plain_torch(job):
+def plain_torch(job, size=SIZE, epochs=EPOCHS, stages=4):
     import torch
     import torchvision
     from safetensors.torch import load_file
 
     (x, y), (test_x, test_y) = (
-        map(torch.from_numpy, load(job[part])) for part in ("train", "test")
+        map(torch.from_numpy, load(job[part], size)) for part in ("train", "test")
     )
     x, test_x = x.permute(0, 3, 1, 2), test_x.permute(0, 3, 1, 2)
     model = torchvision.models.resnet18()
     model.load_state_dict(load_file(job["weights"]))
-    model.fc = torch.nn.Linear(512, int(y.max()) + 1)
+    if stages == 3:
+        model.layer4 = torch.nn.Identity()
+    model.fc = torch.nn.Linear(32 * 2**stages, int(y.max()) + 1)
     model.to(memory_format=torch.channels_last)
-    optimizer = torch.optim.Adam(model.parameters(), 1e-3)
-    rate = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS * -(-len(x) // BATCH))
-    for _ in range(EPOCHS):
+    optimizer = torch.optim.Adam(model.parameters(), 3e-3 if stages == 3 else 1e-3)
+    rate = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * -(-len(x) // BATCH))
+    for _ in range(epochs):
         for rows in torch.randperm(len(x)).split(BATCH):
             images = x[rows].flip([axis for axis in (2, 3) if torch.rand(()) < 0.5])
             with torch.autocast("cpu", torch.bfloat16):
@@ -115,7 +119,7 @@ def describe_job(folder):
 def timed(contender, options, job):
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "run")
-        command = [options.torch if contender == "torch" else sys.executable]
+        command = [options.torch if "torch" in contender else sys.executable]
         if contender == "ours":
             command += [
                 Path(__file__).parents[1] / "tools/train.py",
@@ -144,14 +148,18 @@ def main():
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.contender:
-        print({"keras": plain_keras, "torch": plain_torch}[options.contender](json.load(sys.stdin)))
+        same = functools.partial(plain_torch, size=96, epochs=5, stages=3)
+        scripts = {"keras": plain_keras, "torch": plain_torch, "torch_same": same}
+        print(scripts[options.contender](json.load(sys.stdin)))
         return
     job, times = json.dumps(describe_job(options.folder)), {}
-    for contender in ["ours", "keras", *["torch"] * bool(options.torch)]:
+    for contender in ["ours", "torch", "torch_same"] if options.torch else ["ours", "keras"]:
         runs = [timed(contender, options, job) for _ in range(options.repeats)]
         times[contender], accuracy = map(statistics.median, zip(*runs, strict=True))
         ratio = times[contender] / times["ours"]
-        print(f"{contender:6} {times[contender]:6.0f} s ({ratio:.2f}x)  {accuracy:.1%}", flush=True)
+        print(
+            f"{contender:10} {times[contender]:6.0f} s ({ratio:.2f}x)  {accuracy:.1%}", flush=True
+        )
 
 
 if __name__ == "__main__":

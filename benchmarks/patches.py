@@ -20,6 +20,7 @@ from leukemia_tf.methods.adam import FusedAdam
 from leukemia_tf.methods.contract import Context
 from leukemia_tf.methods.registry import new_method
 from leukemia_tf.methods.step import training_step
+from leukemia_tf.models.recurrent import recurrent_classifier
 from leukemia_tf.records.augmentation import augmenter
 
 PATCHES = {
@@ -52,7 +53,10 @@ def compare(name):
     recipe = resolve(name).recipe
     method = new_method(recipe, ("a", "b"))
     with hardware.precision(hardware.training_precision("auto", method.gains_on_cpu)):
-        network, _ = method.start(Context("", 0, None))
+        if recipe.method == "gru_bilstm":
+            network = recurrent_classifier((7, 1280), recipe.sequence, 2)  # On MobileNetV2's rows.
+        else:
+            network, _ = method.start(Context("", 0, None))
         steps = {off: stepper(network, recipe.batch_size, off) for off in ("", *PATCHES)}
     rounds = [{off: seconds(step) for off, step in steps.items()} for _ in range(3)]
     gains = {off: statistics.median(each[off] / each[""] for each in rounds) for off in PATCHES}
@@ -71,6 +75,6 @@ def pipeline():
 
 
 if __name__ == "__main__":
-    for recipe in sys.argv[1:] or ["fast", "robust", "3snet"]:
+    for recipe in sys.argv[1:] or ["fast", "robust", "3snet", "gru_bilstm_softmax"]:
         compare(recipe)
     pipeline()

@@ -17,8 +17,8 @@ from leukemia_tf.catalogue.synthetic import CLASSES, PATIENT_PATTERN, write_smea
 
 TOOLS = Path(__file__).parents[1] / "tools"
 CELLS = 60
-# The smallest network, so that the figures show everything around it.
-TINY = "--recipe=3snet --channels=grey --image_size=32 --batch_size=256 --epochs=1 --split=holdout"
+# The default recipe on tiny frames: its embeddings are as large as ever, and quick to make.
+TINY = "--image_size=28 --split=holdout --fine_tune=never"
 
 
 def measure(tool, flags, scratch):

@@ -1,5 +1,6 @@
 """`leukemia-tf TOOL`, which is also `python tools/TOOL.py`."""
 
+import atexit
 import errno
 import gc
 import re
@@ -28,6 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         # Importing and tracing make millions of lasting objects, which Python keeps rescanning.
         gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if name in TOOLS:

@@ -26,26 +26,32 @@ def cards(patients: pd.DataFrame, predictions: pd.DataFrame, pixels_of: PixelsOf
     owners = predictions.groupby(patient_keys(predictions))[["source", "patient"]].transform(
         "first"
     )
-    pictures = []
+    captions, shown = [], []
     for _, patient in patients[patients["predicted"] != ""].head(_MOST_CARDS).iterrows():
         own = predictions[(owners == patient[["source", "patient"]]).all(axis=1)]
         own = own[own["predicted"] != ""].sort_values(f"p_{patient['predicted']}", kind="stable")
         agrees = own["predicted"] == patient["predicted"]
-        rows = own[agrees][::-1].head(_CELLS_IN_A_ROW), own[~agrees].head(_CELLS_IN_A_ROW)
-        cells = iter(pixels_of(pd.concat(rows)))
-        card = np.full((2 * _SIDE + _GAP, _CELLS_IN_A_ROW * (_SIDE + _GAP), 3), 255, np.uint8)
-        for line, shown in enumerate(rows):
-            for place in range(len(shown)):
-                top, left = line * (_SIDE + _GAP), place * (_SIDE + _GAP)
-                card[top : top + _SIDE, left : left + _SIDE] = _square(next(cells))
+        shown += [own[agrees][::-1].head(_CELLS_IN_A_ROW), own[~agrees].head(_CELLS_IN_A_ROW)]
         known = f"{patient['label']}, " if patient["label"] else ""
         flag = f" Review: {patient['reason']}." if patient["review"] else ""
-        caption = (
+        captions.append(
             f"{patient['patient']}: {known}{verdict(patient)}. {agrees.sum():,} of {len(own):,} "
             f"cells agree.{flag}"
         )
-        pictures.append(("patients", card, caption))
-    return pictures
+    # Read together, since each reading passes over the records.
+    cells = iter(pixels_of(pd.concat(shown)) if shown else ())
+    lines = [_line([next(cells) for _ in range(len(rows))]) for rows in shown]
+    return [
+        ("patients", np.vstack(lines[2 * at : 2 * at + 2])[:-_GAP], caption)
+        for at, caption in enumerate(captions)
+    ]
+
+
+def _line(cells: list[np.ndarray]) -> np.ndarray:
+    line = np.full((_SIDE + _GAP, _CELLS_IN_A_ROW * (_SIDE + _GAP), 3), 255, np.uint8)
+    for place, cell in enumerate(cells):
+        line[:_SIDE, place * (_SIDE + _GAP) :][:, :_SIDE] = _square(cell)
+    return line
 
 
 def _square(pixels: np.ndarray) -> np.ndarray:

@@ -137,8 +137,9 @@ def run_experiment(
         model = None
         for fold in folds:
             if not (out / "folds" / fold.name / COMPLETE).exists():
-                model = None
-                _free_memory()
+                if model:
+                    model = None
+                    _free_memory()
                 model = _run_fold(experiment, fold, chief)
         if chief:
             _finish(experiment, Run.open(out), model, light)

@@ -19,7 +19,7 @@ from leukemia_tf.methods.grad_cam import tinted
 from leukemia_tf.methods.heads import Examples, Head
 from leukemia_tf.methods.measured import stored_arrays
 from leukemia_tf.methods.partner import Partner
-from leukemia_tf.models.views import with_views
+from leukemia_tf.methods.views import with_views
 from leukemia_tf.records.image_set import Images, ImageSet
 from leukemia_tf.runs.folder import Run
 from leukemia_tf.runs.recipes import AutoRecipe

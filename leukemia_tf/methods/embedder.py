@@ -14,9 +14,9 @@ from safetensors import SafetensorError, safe_open
 from leukemia_tf.errors import UserError
 from leukemia_tf.methods.frozen_backbone import FrozenBackbone
 from leukemia_tf.methods.registry import new_method
+from leukemia_tf.methods.views import with_views
 from leukemia_tf.models import frozen_dinov2, presets
 from leukemia_tf.models.classifier import frames_input
-from leukemia_tf.models.views import with_views
 from leukemia_tf.models.weight_files import PRESET
 from leukemia_tf.runs.folder import Run
 from leukemia_tf.storage import BUILTIN

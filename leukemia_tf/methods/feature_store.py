@@ -82,7 +82,7 @@ class FeatureStore:
                     draft.write_bytes(tf.io.serialize_tensor(features).numpy())
 
         collections.deque(
-            in_batches(store, images.uncached(self.framing, self.folder, "Embedding")), 0
+            in_batches(store, images.uncached(self.framing, self.folder, "Embedding", True)), 0
         )
         return paths, tuple(tf.io.parse_tensor(tf.io.read_file(paths[0]), tf.float32).shape[1:])
 

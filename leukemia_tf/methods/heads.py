@@ -57,10 +57,15 @@ class Examples:
             own = (_averaging(units, shares, units.max() + 1) @ scatter)[units]
             scatter = own + _WITHIN_PATIENT**0.5 * (scatter - own)
         scatter *= np.sqrt(weights)[:, None]
-        covariance, heads = scatter.T @ scatter, []
+        # With fewer examples than features, Woodbury's identity gives the smaller system.
+        is_wide, heads = len(scatter) < len(mean), []
+        centres = centres.astype(np.float32)
+        square = scatter @ scatter.T if is_wide else scatter.T @ scatter
         for shrinkage in shrinkages:
-            ridge = np.float32(shrinkage) * np.eye(len(mean), dtype=np.float32)
-            kernel = linalg.cho_solve(linalg.cho_factor(covariance + ridge), centres.T)
+            factor = linalg.cho_factor(square + shrinkage * np.eye(len(square), dtype=np.float32))
+            kernel = linalg.cho_solve(factor, scatter @ centres.T if is_wide else centres.T)
+            if is_wide:
+                kernel = (centres.T - scatter.T @ kernel) / shrinkage
             bias = -(centres * kernel.T).sum(axis=1) / 2
             # A class without examples stays below every answer.
             bias[~present] = 2 * (centres @ kernel + bias).min() - 10

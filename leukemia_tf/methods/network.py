@@ -13,8 +13,8 @@ from leukemia_tf.methods import hardware
 from leukemia_tf.methods.contract import Context, Fit, Method, Scores
 from leukemia_tf.methods.grad_cam import grad_cam
 from leukemia_tf.methods.training import fit_network
+from leukemia_tf.methods.views import with_views
 from leukemia_tf.methods.weights import load_weights, save_weights
-from leukemia_tf.models.views import with_views
 from leukemia_tf.records.feed import image_feed
 from leukemia_tf.records.image_set import Images, ImageSet
 from leukemia_tf.runs.settings import Augmented, Trained

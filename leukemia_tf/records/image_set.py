@@ -111,14 +111,16 @@ class ImageSet:
         return dataclasses.replace(self, **both)  # type: ignore[arg-type]
 
     def uncached(
-        self, framing: Framing, folder: Path, task: str
+        self, framing: Framing, folder: Path, task: str, with_signs: bool
     ) -> Iterator[tuple[str, np.ndarray]]:
-        """The key and frames of each image that has no file in `folder`, in the records' order."""
+        """The key and frames of each image that has no file in `folder`, in the records' order.
+
+        `with_signs` caches those in the same pass.
+        """
         missing = self._missing(folder)
-        if framing.kind != "cell":
+        if not with_signs:
             yield from self._read(missing, _decoding(framing), task)
             return
-        # The search that finds the frames gives the signs too.
         signs_folder = cache.place("signs", framing.finder)
         for key, (frames, signs) in self._read(missing, _decoding(_inspecting(framing)), task):
             _store(signs_folder / key, signs)
@@ -158,7 +160,7 @@ class ImageSet:
         """Each image's (tiles, size, size, 3) uint8 frames, in order."""
         shape = (-1, framing.size, framing.size, 3)
         folder = cache.place("frames", framing)
-        for image, frames in self.uncached(framing, folder, "Framing"):
+        for image, frames in self.uncached(framing, folder, "Framing", framing.kind == "cell"):
             _store(folder / image, frames)
         return self._stored(folder).map(lambda flat: tf.reshape(flat, shape))
 

@@ -1,7 +1,7 @@
 import keras
 import numpy as np
 
-from leukemia_tf.models.views import with_views
+from leukemia_tf.methods.views import with_views
 
 
 def test_only_doubtful_frames_get_further_views():
