@@ -30,6 +30,7 @@ PREPROCESS = {
     "mobilenetv2": applications.mobilenet_v2.preprocess_input,
     "resnet50": applications.resnet.preprocess_input,
     "resnet101": applications.resnet.preprocess_input,
+    "smallresnet": applications.xception.preprocess_input,
     "squeezenet": torchvision_scaling,
     "vgg16": applications.vgg16.preprocess_input,
     "vgg19": applications.vgg19.preprocess_input,
@@ -103,7 +104,7 @@ def test_weights_that_cannot_be_had_are_an_error_never_a_random_start(tmp_path, 
     (tmp_path / "junk.h5").write_text("junk")
     for name, weights, cause in (
         ("vgg16", "imagenet", "URL fetch failure"),
-        ("squeezenet", "imagenet", r"m\.squeezenet1_1\(weights='DEFAULT'\)"),
+        ("squeezenet", "imagenet", "leukemia-tf weights squeezenet"),
         ("vgg16", "imagnet", "no such file"),
         ("vgg16", str(tmp_path / "junk.h5"), r"junk\.h5"),
         ("squeezenet", str(tmp_path / "junk.h5"), r"junk\.h5"),

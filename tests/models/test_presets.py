@@ -115,5 +115,5 @@ def test_other_kinds_of_preset_are_refused(published, tmp_path):
 
 
 def test_a_failed_download_says_how_to_work_offline():
-    with pytest.raises(UserError, match=r"no network(.|\n)*hf download a/b"):
+    with pytest.raises(UserError, match=r"no network(.|\n)*leukemia-tf weights hf://a/b"):
         build_backbone("hf://a/b", 42, "imagenet")
