@@ -9,7 +9,7 @@ from leukemia_tf.evaluation.differential import is_unfamiliar
 from leukemia_tf.reports.exhibits import Cell, Exhibits, Row
 from leukemia_tf.reports.results import cell_rows, patient_rows
 from leukemia_tf.runs.folder import Run
-from leukemia_tf.runs.predictions import POSSIBLE, UNLIKE
+from leukemia_tf.runs.predictions import POSSIBLE, UNLIKE, UNLIKE_PATIENTS
 from leukemia_tf.runs.tables import read_csv
 
 
@@ -22,6 +22,12 @@ def about_model(run: Run, predictions: pd.DataFrame) -> list[str]:
         if 4 * unlike > len(predictions)
         else f"Most of these images resemble its training images: {count} them."
     )
+    pooled = run.patients()
+    if pooled is not None and (strangers := (pooled["reason"] == UNLIKE_PATIENTS).sum()):
+        resemblance += (
+            f" Taken as whole smears, {strangers:,} of {len(pooled):,} patients are unlike its "
+            "training patients, and may have none of its diagnoses."
+        )
     classes = f"The model knows these classes and no other: {', '.join(run.classes)}."
     return list(filter(None, [classes, run.info.get("measured"), resemblance]))
 

@@ -106,9 +106,16 @@ def test_a_new_patient_gets_an_answer_and_one_with_few_cells_a_flag(run, data, t
     assert "of 18 held-out patients" in page and "cells agree" in page
 
 
-def test_a_patient_without_the_usual_cells_is_flagged(run, data):
+def test_a_patient_without_the_usual_cells_is_flagged(run, data, tmp_path):
     blast = leukemia_tf.read_image(data / "new/Patient_18/1.png")
     assert leukemia_tf.load(run.path).predict_patient([blast] * 12)["reason"] == UNLIKE_PATIENTS
+    cells = tmp_path / "new/Patient_77"
+    cells.mkdir(parents=True)
+    for copy in range(12):
+        shutil.copy(data / "new/Patient_18/1.png", cells / f"{copy}.png")
+    flags = [f"--run={run.path}", f"--images={cells.parent}", f"--out={tmp_path / 'out'}"]
+    assert main(["predict", *flags]) == 0
+    assert "1 of 1 patients are unlike" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
 def test_the_export_answers_for_a_patient_and_names_none(run, data, tmp_path):
