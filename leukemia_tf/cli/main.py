@@ -3,9 +3,11 @@
 import atexit
 import errno
 import gc
+import io
 import re
 import sys
 from collections.abc import Sequence
+from typing import cast
 
 from absl import flags
 
@@ -30,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Importing and tracing make millions of lasting objects, which Python keeps rescanning.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if name in TOOLS:

@@ -73,13 +73,15 @@ def after_comparison(page: Path) -> None:
 
 
 def after_prediction(predictions: pd.DataFrame, out: Path) -> None:
+    from leukemia_tf.evaluation.differential import class_titles
+
     print_verdict(out / "report.html")
     counts = predictions["predicted"].replace("", "no answer").value_counts()
-    possible = set(predictions["predicted"][predictions["reason"] == "possible"])
+    titles = class_titles(predictions, counts.index)
     # For fields, these totals would be the very differential that is withheld.
     if "x0" not in predictions or (out / "tables/answers.csv").exists():
         for name, count in counts.items():
-            print(f"  {f'possible {name}s' if name in possible else name}: {count:,}")
+            print(f"  {titles[str(name)]}: {count:,}")
     print(f"Table: {out / 'predictions.csv'}")
     if (out / "patients.csv").exists():
         from leukemia_tf.runs.tables import read_csv

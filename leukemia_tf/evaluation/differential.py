@@ -1,6 +1,6 @@
 """The differential count of each field and each patient: counts.csv."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,12 @@ from leukemia_tf.runs.predictions import POSSIBLE, UNLIKE
 UNANSWERED = "(no answer)"
 ADAPT = "the model does not know this lab: adapt it with `review` and `train --init_from`"
 _MOST_UNLIKE = 0.25
+
+
+def class_titles(predictions: pd.DataFrame, classes: Iterable[str]) -> dict[str, str]:
+    """A class that always goes to review is counted under a name that says so."""
+    possible = set(predictions["predicted"][predictions["reason"] == POSSIBLE])
+    return {name: f"{POSSIBLE} {name}s" if name in possible else name for name in classes}
 
 
 def differential(
@@ -28,9 +34,7 @@ def differential(
     of cells and not the classifier's mistakes.
     """
     reasons = predictions.get("reason", pd.Series("", predictions.index))
-    # A class that always goes to review is counted under a name that says so.
-    possible = set(predictions["predicted"][reasons == POSSIBLE])
-    titles = {name: f"{POSSIBLE} {name}s" if name in possible else name for name in classes}
+    titles = class_titles(predictions.assign(reason=reasons), classes)
     answers = predictions["predicted"].replace(titles | {"": UNANSWERED})
     names = [*titles.values(), *([UNANSWERED] if (answers == UNANSWERED).any() else [])]
     counts = pd.crosstab(predictions["image"], answers)

@@ -81,9 +81,8 @@ class FeatureStore:
                 with atomic(self.folder / key) as draft:
                     draft.write_bytes(tf.io.serialize_tensor(features).numpy())
 
-        collections.deque(
-            in_batches(store, images.uncached(self.framing, self.folder, "Embedding", True)), 0
-        )
+        waiting = images.uncached(self.framing, self.folder, "Embedding", True)
+        collections.deque(in_batches(store, waiting, self.framing.size), 0)
         return paths, tuple(tf.io.parse_tensor(tf.io.read_file(paths[0]), tf.float32).shape[1:])
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from leukemia_tf.evaluation.differential import is_unfamiliar
+from leukemia_tf.evaluation.differential import class_titles, is_unfamiliar
 from leukemia_tf.reports.exhibits import Cell, Exhibits, Row
 from leukemia_tf.reports.results import cell_rows, patient_rows
 from leukemia_tf.runs.folder import Run
@@ -74,11 +74,11 @@ def verdict(run: Run, predictions: pd.DataFrame) -> str:
 
 def counts(exhibits: Exhibits, run: Run, predictions: pd.DataFrame) -> list[Any]:
     rows: list[Row] = []
-    for name in (*run.classes, ""):
+    for name, title in (class_titles(predictions, run.classes) | {"": "no answer"}).items():
         given = predictions[predictions["predicted"] == name]
         if name or len(given):
             flagged = int(given["review"].sum())
-            rows.append({"Answer": name or "no answer", "Count": len(given), "Flagged": flagged})
+            rows.append({"Answer": title, "Count": len(given), "Flagged": flagged})
     # For fields, these totals would be the very differential that is withheld.
     withheld = "x0" in predictions and _mostly_flagged(predictions)
     shown = (

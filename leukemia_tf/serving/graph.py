@@ -16,14 +16,16 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 # A graph cannot exceed 2 GB, and is copied several times while it loads.
 _MOST_FROZEN_WEIGHTS = 50_000_000
+_CPU_BATCH_PIXELS = 4 * 224**2
 
 
 def in_batches(
-    function: Callable[[list[_Item]], _Result], items: Iterator[_Item]
+    function: Callable[[list[_Item]], _Result], items: Iterator[_Item], frame_size: int
 ) -> Iterator[_Result]:
     """A CPU is kept busiest by a small batch on each core, and a GPU by one large batch."""
     on_gpu = bool(tf.config.list_physical_devices("GPU"))
-    batches = iter(lambda: list(itertools.islice(items, 64 if on_gpu else 4)), [])
+    count = 64 if on_gpu else min(max(_CPU_BATCH_PIXELS // frame_size**2, 4), 32)
+    batches = iter(lambda: list(itertools.islice(items, count)), [])
     # The first builds and traces the network, which two threads must not do at once.
     yield from map(function, itertools.islice(batches, 1))
     yield from map(function, batches) if on_gpu else work.in_threads(function, batches)
@@ -73,6 +75,6 @@ class ServingModel:
             return self.score_frames(np.concatenate(batch), counts)
 
         framed = work.progress("Scoring", images.framed(self.framing), total=len(images))
-        parts = list(in_batches(score, iter(framed)))
+        parts = list(in_batches(score, iter(framed), self.framing.size))
         logits, embedding = map(np.concatenate, zip(*parts, strict=True))
         return logits, embedding
