@@ -107,10 +107,9 @@ class Adapted(Method):
         if not (served := self.parent.serving_model()):
             return None
         with hardware.precision("float32"):
-            outputs, correction = served.network.output, self.correction
-            old, features = self.inputs(outputs["logits"], outputs["embedding"])
-            logits = ops.matmul(old, correction.carry) + ops.matmul(features, correction.kernel)
-            outputs = {"logits": logits + correction.bias, "embedding": outputs["embedding"]}
+            outputs = served.network.output
+            logits = self.correction(*self.inputs(outputs["logits"], outputs["embedding"]))
+            outputs = {"logits": logits, "embedding": outputs["embedding"]}
             return ServingModel(served.framing, keras.Model(served.network.input, outputs))
 
     def save(self, folder: Path) -> None:
